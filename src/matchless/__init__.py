@@ -1,0 +1,49 @@
+"""Matching without the matrix.
+
+The public names are imported on first use, so that ``import matchless`` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matchless.assignment.api import assign as assign
+    from matchless.assignment.api import match as match
+    from matchless.assignment.batch import assign_batch as assign_batch
+    from matchless.assignment.checker import Verification as Verification
+    from matchless.assignment.checker import verify as verify
+    from matchless.assignment.loss import matching_loss as matching_loss
+    from matchless.assignment.result import InfeasibleError as InfeasibleError
+    from matchless.assignment.result import Matching as Matching
+    from matchless.assignment.scipy_style import linear_sum_assignment as linear_sum_assignment
+    from matchless.quadratic import quadratic_assignment as quadratic_assignment
+    from matchless.shapes import align as align
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "InfeasibleError": "assignment.result",
+    "Matching": "assignment.result",
+    "Verification": "assignment.checker",
+    "align": "shapes",
+    "assign": "assignment.api",
+    "assign_batch": "assignment.batch",
+    "linear_sum_assignment": "assignment.scipy_style",
+    "match": "assignment.api",
+    "matching_loss": "assignment.loss",
+    "quadratic_assignment": "quadratic",
+    "verify": "assignment.checker",
+}
+# The loss is left out, so that `from matchless import *` works without torch.
+__all__ = [name for name in _HOMES if name != "matching_loss"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'matchless' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"matchless.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,0 +1,1 @@
+"""The exact solver, its constraints, its result and its checker."""

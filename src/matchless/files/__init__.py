@@ -1,0 +1,1 @@
+"""Readers and writers: tables, arrays, meshes, benchmark formats and saved models."""

@@ -1,0 +1,1 @@
+"""What every package shares: compilation, threads, devices, progress and input checks."""

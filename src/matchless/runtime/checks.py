@@ -1,0 +1,64 @@
+"""Input checks for the public boundary. Each names the argument and what arrived."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+
+from matchless.runtime.devices import is_tensor
+
+
+def real_array(value: Any, name: str, ndim: int | None = None) -> np.ndarray:
+    """Return a list, array, data frame or tensor as a NumPy array of booleans, integers or floats.
+
+    An array is not copied, so the result must not be written to.
+    """
+    if is_tensor(value):
+        value = value.detach().cpu()
+        if value.is_floating_point() and value.element_size() < 4:
+            value = value.float()  # NumPy has no bfloat16.
+    if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; fill them first.")
+    try:
+        array = np.asarray(value)
+        if array.dtype == object:
+            array = array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, but its type is {array.dtype}.")
+    if ndim is not None and array.ndim != ndim:
+        raise ValueError(f"{name} must have {ndim} dimensions, but its shape is {array.shape}.")
+    return array
+
+
+def finite_array(value: Any, name: str, ndim: int | None = None) -> np.ndarray:
+    """Like ``real_array``, and refuse NaN and infinity with the position of the first."""
+    array = real_array(value, name, ndim)
+    if array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
+        position = np.unravel_index(np.argmin(finite), array.shape)
+        place = ", ".join(str(index) for index in position)
+        found = "NaN" if np.isnan(array[position]) else array[position]
+        raise ValueError(f"{name}[{place}] is {found}; every value must be finite.")
+    return array
+
+
+def whole_number(value: Any, name: str, least: int = 0) -> int:
+    """Return ``value`` as an int of at least ``least``."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, but is {value!r}.")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, but is {value}.")
+    return int(value)
+
+
+def real_number(value: Any, name: str, least: float = -math.inf) -> float:
+    """Return ``value`` as a finite float of at least ``least``."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, but is {value!r}.")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, but is {value}.")
+    if float(value) < least:
+        raise ValueError(f"{name} must be at least {least:g}, but is {value}.")
+    return float(value)

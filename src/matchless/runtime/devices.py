@@ -1,0 +1,32 @@
+"""The one way to choose a device. Nothing here imports torch unless a GPU is asked for."""
+
+import re
+import sys
+from typing import Any
+
+from matchless.runtime.extras import require
+
+
+def is_tensor(value: object) -> bool:
+    """Return whether ``value`` is a torch tensor."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def choose_device(device: Any, *inputs: Any) -> str:
+    """Return ``"cpu"`` or ``"cuda:N"``: the device asked for, or else where the inputs live."""
+    if device is None:
+        on_gpu = [value.device for value in inputs if is_tensor(value) and value.is_cuda]
+        return str(on_gpu[0]) if on_gpu else "cpu"
+    name = str(device)
+    if name == "cpu":
+        return name
+    if not re.fullmatch(r"cuda(:\d+)?", name):
+        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', but is {name!r}.")
+    require("torch")
+    import torch
+
+    count = torch.cuda.device_count()
+    if int(name[5:] or 0) >= count:
+        raise ValueError(f"device is {name!r}, but torch sees {count} GPUs; use device='cpu'.")
+    return name if ":" in name else f"cuda:{torch.cuda.current_device()}"
