@@ -1,0 +1,192 @@
+"""The other solvers, each called in its fastest exact way.
+
+Each takes a problem from ``families`` and the keywords of ``match``, and returns rows and columns.
+Making its matrix or its edges is part of a peer's work. Peers are imported only when called.
+"""
+
+import os
+
+import numpy as np
+
+from benchmarks.families import Points
+
+
+def matrix_of(problem):
+    """Return the float64 costs of ``Points`` by one product, finished in place."""
+    if not isinstance(problem, Points):
+        return problem
+    x, y = problem.x.astype(np.float64), problem.y.astype(np.float64)
+    if problem.metric == "cosine":
+        x /= np.linalg.norm(x, axis=1, keepdims=True)
+        y /= np.linalg.norm(y, axis=1, keepdims=True)
+        return np.c_[-x, np.ones(len(x))] @ np.c_[y, np.ones(len(y))].T
+    left = np.c_[-2 * x, np.square(x).sum(1), np.ones(len(x))]
+    cost = left @ np.c_[y, np.ones(len(y)), np.square(y).sum(1)].T
+    if problem.metric == "euclidean":
+        np.sqrt(np.maximum(cost, 0, out=cost), out=cost)
+    return cost
+
+
+def allowed(points, rows, cols, costs, options):
+    """Return which of the pairs, given by arrays that broadcast, the options allow."""
+    mask = costs <= options.get("max_cost", np.inf)
+    for column, width in options.get("calipers", {}).items():
+        mask &= np.abs(points.x[rows, column] - points.y[cols, column]) <= width
+    if "groups" in options:
+        mask &= options["groups"][0][rows] == options["groups"][1][cols]
+    return mask
+
+
+def _by_row(col_of_row):
+    return np.arange(len(col_of_row)), col_of_row
+
+
+# Dense
+
+
+def scipy_dense(problem):
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment(matrix_of(problem))
+
+
+def lapjv(problem):
+    import lapjv
+
+    cost = matrix_of(problem)
+    if cost.shape[0] != cost.shape[1]:
+        raise NotImplementedError
+    return _by_row(lapjv.lapjv(cost, force_doubles=True)[0])
+
+
+def algorithm_1015(problem):
+    from py_lap_solver.solvers import Lap1015Solver
+
+    # The wrapper's own registry turns its OpenMP path off: it is slower, and fails on one thread.
+    return _by_row(
+        Lap1015Solver(use_openmp=False, use_lambda=True).solve_single(matrix_of(problem))
+    )
+
+
+def pot(problem):
+    os.environ["POT_BACKEND_DISABLE_PYTORCH"] = "1"  # Or torch's memory is counted as POT's.
+    import ot
+
+    cost = matrix_of(problem)
+    n, m = cost.shape
+    supply = np.ones(n)
+    if n < m:  # One more row takes the spare columns.
+        cost, supply = np.r_[cost, np.zeros((1, m))], np.r_[supply, m - n]
+    return _by_row(ot.emd(supply, np.ones(m), cost, numItermax=2**62)[:n].argmax(1))
+
+
+def lapcpp(problem, **options):
+    """Groups are solved one by one, and a capacity on one side is that side repeated."""
+    import lapcpp as library
+
+    if "groups" in options:
+        left, right = options.pop("groups")
+        parts = [(np.flatnonzero(left == g), np.flatnonzero(right == g)) for g in np.unique(left)]
+        return np.hstack([_lapcpp_part(problem, *part, options) for part in parts])
+    copies = options.pop("row_capacity", 1), options.pop("col_capacity", 1)
+    if min(copies) > 1:
+        raise NotImplementedError
+    if max(copies) > 1:
+        sides = (np.repeat(np.arange(len(problem[k])), copies[k]) for k in (0, 1))
+        return _lapcpp_part(problem, *sides, options)
+    cost = matrix_of(problem)
+    limit = options.get("unmatched_cost", np.inf)
+    if "max_cost" in options or "calipers" in options:
+        # A pair that is worth more than all costs together makes the count come first.
+        limit = min(limit, options.get("max_cost", cost.max()) * min(cost.shape))
+        for row, costs in enumerate(cost):
+            costs[~allowed(problem, row, slice(None), costs, options)] = np.inf
+    return library.lapjv(cost, extend_cost=True, cost_limit=limit, return_cost=False)
+
+
+def _lapcpp_part(points, rows, cols, options):
+    i, j = lapcpp(Points(points.x[rows], points.y[cols], points.metric), **options)
+    return rows[i], cols[j]
+
+
+def ortools(points, **options):
+    """Min-cost flow over the pairs that can be of use, with costs rounded to integers."""
+    from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
+
+    n, m = len(points.x), len(points.y)
+    price = options.get("unmatched_cost", np.inf)
+    edges = []
+    for start in range(0, n, 512):
+        cost = matrix_of(points._replace(x=points.x[start : start + 512]))
+        rows = np.arange(start, start + len(cost))[:, None]
+        i, j = np.nonzero(allowed(points, rows, slice(None), cost, options) & (cost < price))
+        edges.append(((i + start).astype(np.int32), j.astype(np.int32), cost[i, j]))
+        if sum(len(edge[0]) for edge in edges) > 30_000_000:
+            raise MemoryError("over 30 million edges")
+    rows, cols, costs = (np.concatenate(part) for part in zip(*edges, strict=True))
+    scale = 2.0**36 / costs.max()
+    flow = SimpleMinCostFlow()
+    add = flow.add_arcs_with_capacity_and_unit_cost
+    arcs = add(rows, n + cols, np.ones(len(rows), np.int64), np.rint(costs * scale).astype(int))
+    supply = np.full(n, options.get("row_capacity", 1))
+    demand = np.full(m, options.get("col_capacity", 1))
+    supplies = np.r_[supply, -demand]
+    if price < np.inf:  # One more column, at that price, takes any row.
+        add(np.arange(n), np.full(n, n + m), supply, np.full(n, round(price * scale)))
+        supplies = np.r_[supplies, -supply.sum()]
+    flow.set_nodes_supplies(np.arange(len(supplies)), supplies)
+    if (status := flow.solve_max_flow_with_min_cost()) != flow.OPTIMAL:
+        raise RuntimeError(status.name)
+    used = flow.flows(arcs) > 0
+    return rows[used], cols[used]
+
+
+# Sparse
+
+
+def scipy_sparse(cost):
+    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+
+    return min_weight_full_bipartite_matching(cost)
+
+
+def lapmod(cost):
+    import lap
+
+    return _by_row(lap.lapmod(cost.shape[0], cost.data, cost.indptr, cost.indices)[1])
+
+
+# Batches, which return a list of rows and columns
+
+
+def scipy_loop(costs):
+    from scipy.optimize import linear_sum_assignment
+
+    return [linear_sum_assignment(cost) for cost in costs]
+
+
+def lapcpp_batch(costs):
+    import lapcpp
+
+    if isinstance(costs, list):  # Its batch takes one shape only.
+        return [lapcpp.lapjv(cost, extend_cost=True, return_cost=False) for cost in costs]
+    return list(zip(*lapcpp.lapjv_batch(costs, extend_cost=True, return_cost=False), strict=True))
+
+
+DENSE = {
+    "Alg. 1015": algorithm_1015,
+    "lapjv": lapjv,
+    "lapcpp": lapcpp,
+    "POT": pot,
+    "SciPy": scipy_dense,
+}
+WITH_OPTIONS = {"lapcpp": lapcpp, "OR-Tools": ortools}
+SPARSE = {"lapmod": lapmod, "SciPy": scipy_sparse}
+BATCH = {"lapcpp": lapcpp_batch, "SciPy": scipy_loop}
+
+# The peer to run first, where that is not the first of its table. This changes no result.
+LIKELY_FASTEST = {
+    **dict.fromkeys(["gaussian-64d", "gaussian-128d", "hubs-128d", "noisy-copies"], "lapjv"),
+    **dict.fromkeys(["uniform-matrix", "duplicates", "shifted-16d", "very-unequal"], "lapcpp"),
+    **dict.fromkeys(["max_cost", "calipers"], "OR-Tools"),
+}

@@ -1,0 +1,195 @@
+"""Racing assignment solvers on the families, and judging their answers."""
+
+import argparse
+import math
+import os
+import statistics
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from benchmarks.families import FAMILIES, OPTIONS, Points
+from benchmarks.harness import Run, measure, print_row
+from benchmarks.peers import LIKELY_FASTEST, allowed, matrix_of
+
+OURS = "Matchless"
+_TOLERANCE = 1e-9  # Of the total.
+
+
+def parser(description, limit=60.0):
+    """Return a parser of the options that all assignment suites share."""
+    options = argparse.ArgumentParser(description=description)
+    add = options.add_argument
+    add("--only", type=lambda names: names.split(","), metavar="NAMES", help="cases, with commas")
+    add("--size", type=int, help="another size for every case")
+    add("--limit", type=float, default=limit, help="seconds for one run (default: %(default)s)")
+    add("--no-peers", action="store_true", help="run Matchless alone")
+    add("--patient", action="store_true", help="let a peer go on after it has lost to another")
+    add("--verify", action="store_true", help="check each certificate against every pair")
+    add("--data", default=os.environ.get("MATCHLESS_DATA"), help="the folder of real data")
+    return options
+
+
+@dataclass(frozen=True)
+class Case:
+    """A family at a size, with an entry of ``OPTIONS``. A ``given`` matrix is made beforehand."""
+
+    family: str
+    size: int
+    option: str | None = None
+    given: bool = False
+
+    def __str__(self):
+        return f"{self.family}, {self.size:,}" + (f", {self.option}" if self.option else "")
+
+    def make(self, data):
+        """Return the problem, or ``None`` for want of data, and the keywords to solve it with."""
+        problem = FAMILIES[self.family](self.size, data)
+        options = OPTIONS[self.option](problem) if self.option and problem else {}
+        return matrix_of(problem) if self.given else problem, options
+
+
+def chosen(cases, settings):
+    """Return the cases that ``--only`` names, at ``--size``."""
+    names = {name for case in cases for name in (case.family, case.option) if name}
+    if unknown := set(settings.only or ()) - names:
+        raise SystemExit(f"no case is named {min(unknown)}; there are {', '.join(sorted(names))}")
+    cases = [c for c in cases if not settings.only or {c.family, c.option} & set(settings.only)]
+    return list(dict.fromkeys(replace(c, size=settings.size or c.size) for c in cases))
+
+
+def solve(problem, **options):
+    """Solve one problem with Matchless."""
+    import matchless
+
+    if isinstance(problem, Points):
+        return matchless.match(*problem, progress=False, **options)
+    return matchless.assign(problem, progress=False, **options)
+
+
+def prepare(solver, case, data, warm_up):
+    """Return the job for ``measure``, after a run at size ``warm_up`` has loaded the solver."""
+    problem, options = replace(case, size=min(case.size, warm_up)).make(data)
+    solver(problem, **options)
+    problem, options = case.make(data)
+    return partial(solver, problem, **options)
+
+
+def pair_costs(problem, rows, cols):
+    """Return the float64 cost of each pair; one that a sparse matrix lacks costs infinity."""
+    if isinstance(problem, np.ndarray):
+        return problem[rows, cols]
+    if not isinstance(problem, Points):
+        costs = problem[rows, cols]
+        return np.where(costs == 0, np.inf, costs)
+    x, y = problem.x[rows].astype(np.float64), problem.y[cols].astype(np.float64)
+    if problem.metric == "cosine":
+        return 1 - (x * y).sum(1) / np.linalg.norm(x, axis=1) / np.linalg.norm(y, axis=1)
+    squares = np.square(x - y).sum(1)
+    return np.sqrt(squares) if problem.metric == "euclidean" else squares
+
+
+def score(problem, options, answer):
+    """Return what an answer minimises, as (minus the pairs, total), or ``None`` if invalid."""
+    if isinstance(answer, list):
+        scores = [score(cost, options, pairs) for cost, pairs in zip(problem, answer, strict=True)]
+        return None if None in scores else tuple(np.sum(scores, axis=0))
+    rows, cols = (answer.rows, answer.cols) if hasattr(answer, "rows") else answer
+    shape = (len(problem.x), len(problem.y)) if isinstance(problem, Points) else problem.shape
+    for side, size, name in zip((rows, cols), shape, ("row_capacity", "col_capacity"), strict=True):
+        if np.any((side < 0) | (side >= size)) or np.any(np.bincount(side) > options.get(name, 1)):
+            return None
+    costs = pair_costs(problem, rows, cols)
+    repeated = len(np.unique(rows.astype(np.int64) * shape[1] + cols)) < len(rows)
+    if repeated or not allowed(problem, rows, cols, costs * (1 - _TOLERANCE), options).all():
+        return None
+    if "unmatched_cost" in options:
+        return 0, math.fsum(costs - options["unmatched_cost"])
+    return -len(rows), math.fsum(costs)
+
+
+def _fault(own, best):
+    if own is None:
+        return "invalid"
+    if own[0] > best[0]:
+        return f"{own[0] - best[0]:.0f} pairs short"
+    excess = (own[1] - best[1]) / (abs(best[1]) or 1)
+    return "" if excess <= _TOLERANCE else f"{excess:.0e} too high"
+
+
+def _judged(runs, scores):
+    """Return the runs, with each answer that is not the best one made a failure."""
+    best = min((own for own in scores.values() if own), default=None)
+    faults = {name: _fault(own, best) for name, own in scores.items()}
+    return {
+        name: Run(failure=f"{faults[name]} ({run.seconds:.3g} s)") if faults.get(name) else run
+        for name, run in runs.items()
+    }
+
+
+def _certified(run, problem, options, verify):
+    """Return our run, or a failure where it proves nothing."""
+    import matchless
+
+    if not getattr(run.value, "optimal", True):
+        return Run(failure=f"gap {run.value.gap:.1e} ({run.seconds:.3g} s)")
+    if verify and hasattr(run.value, "optimal"):
+        if isinstance(problem, Points):
+            check = matchless.verify(run.value, *problem[:2], metric=problem.metric, **options)
+        else:
+            check = matchless.verify(run.value, problem, **options)
+        if not check:
+            return Run(failure=f"not verified: {' '.join(check.problems)}")
+    return run
+
+
+def race(case, peers, settings, ours=solve, pairs_of=lambda answer: answer, repeats=5):
+    """Return the run of Matchless and of each peer, or ``None`` for want of data."""
+    problem, options = replace(case, given=False).make(settings.data)
+    if problem is None:
+        return None
+    limit = settings.limit
+    run = measure(prepare, ours, case, settings.data, 2500, limit=limit, repeats=repeats)
+    runs = {OURS: _certified(run, problem, options, settings.verify)}
+    scores = {} if run.failure else {OURS: score(problem, options, pairs_of(run.value))}
+    first = LIKELY_FASTEST.get(case.option or case.family)
+    for name in sorted(peers, key=lambda name: name != first):
+        run = measure(prepare, peers[name], case, settings.data, 200, limit=limit, repeats=repeats)
+        runs[name] = Run(failure="cannot") if run.failure.startswith("NotImplemented") else run
+        if not run.failure:
+            scores[name] = score(problem, options, run.value)
+        if not settings.patient:
+            fastest = min(r.seconds for n, r in _judged(runs, scores).items() if n != OURS)
+            limit = min(settings.limit, max(fastest, 0.5))
+    return _judged(runs, scores)
+
+
+def compare(cases, peers, settings, show=lambda run, case: run, **how):
+    """Print a table of races and the geometric mean of the speed-ups. Return each case's runs."""
+    peers = {} if settings.no_peers else peers
+    print_row("Case", OURS, *peers, *(["Speed-up"] if peers else []), header=True)
+    results, ratios, bounded = {}, [], False
+    for case in cases:
+        runs = race(case, peers, settings, **how)
+        if runs is None:
+            print_row(case, "needs --data")
+            continue
+        results[case] = runs
+        cells = [runs[name].failure or show(runs[name], case) for name in (OURS, *peers)]
+        fastest = min((runs[name].seconds for name in peers), default=math.inf)
+        stopped = fastest == math.inf and any(runs[name].failure[0] == ">" for name in peers)
+        ratio = (settings.limit if stopped else fastest) / runs[OURS].seconds
+        if 0 < ratio < math.inf:
+            ratios.append(ratio)
+            bounded |= stopped
+            cells.append(f"{'> ' * stopped}{ratio:.3g}×")
+        elif peers:
+            cells.append("none")
+        print_row(case, *cells)
+    if ratios:
+        mean = f"{'> ' * bounded}{statistics.geometric_mean(ratios):.3g}×"
+        print(f"\nAgainst the fastest correct peer, in {len(ratios)} of {len(results)} cases:")
+        print(f"{mean} in geometric mean, {min(ratios):.3g}× at least.")
+    print()
+    return results
