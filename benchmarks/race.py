@@ -81,7 +81,7 @@ def pair_costs(problem, rows, cols):
     if isinstance(problem, np.ndarray):
         return problem[rows, cols]
     if not isinstance(problem, Points):
-        costs = problem[rows, cols]
+        costs = problem[np.array(rows), np.array(cols)]  # SciPy needs indices that it may write.
         return np.where(costs == 0, np.inf, costs)
     x, y = problem.x[rows].astype(np.float64), problem.y[cols].astype(np.float64)
     if problem.metric == "cosine":
