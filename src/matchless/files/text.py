@@ -1,0 +1,84 @@
+"""From a path to its bytes or its text, unpacked and within the size limit."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zlib
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any
+
+MAX_BYTES = 1 << 30
+
+_CHUNK = 1 << 24
+_UNPACKERS: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+}
+_BINARY_KINDS = {
+    rb"\x93NUMPY": "a NumPy array",
+    rb"PAR1\x15": "a Parquet file",
+    rb"PK\x03\x04": "a zip archive",
+    rb"%PDF-": "a PDF document",
+}
+
+
+def split_member(path: str | PathLike[str]) -> tuple[Path, str | None]:
+    """Split ``book.xlsx:Sheet`` or ``arrays.npz:x`` into the file and the part of it meant."""
+    whole = Path(path)
+    name, colon, member = whole.name.rpartition(":")
+    if colon and name and not whole.exists() and (whole.parent / name).is_file():
+        return whole.parent / name, member
+    return whole, None
+
+
+def check_size(size: int, path: str | PathLike[str]) -> None:
+    """Refuse a file that takes ``size`` bytes once unpacked, if that is past the limit."""
+    if size > MAX_BYTES:
+        raise ValueError(
+            f"{path} holds more than the limit of {MAX_BYTES >> 20:,} MiB. "
+            "Save large arrays as uncompressed .npy, which has no limit."
+        )
+
+
+def _read_all(stream: IO[bytes], path: str | PathLike[str]) -> bytes:
+    gathered = io.BytesIO()
+    while chunk := stream.read(_CHUNK):
+        check_size(gathered.tell() + len(chunk), path)
+        gathered.write(chunk)
+    return gathered.getvalue()
+
+
+def read_bytes(path: str | PathLike[str]) -> bytes:
+    """Return the contents of a file or pipe, unpacked if they are gzip, xz or bzip2."""
+    check_size(Path(path).stat().st_size, path)
+    with Path(path).open("rb") as file:
+        data = _read_all(file, path)
+    for signature, unpack in _UNPACKERS.items():
+        if re.match(signature, data):
+            try:
+                return _read_all(unpack(io.BytesIO(data)), path)
+            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+                raise ValueError(f"{path} is damaged or cut short: {error}") from None
+    return data
+
+
+def decode(data: bytes, path: str | PathLike[str]) -> str:
+    """Return UTF-8, UTF-16 or Windows-1252 ``data`` as text whose lines end in a line feed."""
+    from charset_normalizer import from_bytes
+
+    for signature, kind in _BINARY_KINDS.items():
+        if re.match(signature, data):
+            raise ValueError(f"{path} is {kind}, not text.")
+    best = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if best is None:
+        raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
+    return str(best).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: str | PathLike[str]) -> str:
+    """Return the text of a file, compressed or not, with line feeds for line ends."""
+    return decode(read_bytes(path), path)

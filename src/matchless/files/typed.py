@@ -1,0 +1,118 @@
+"""The table formats whose cells have types: workbooks and Parquet."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from matchless.files.cells import MAX_CELLS, PADDING, Cells, check_shape, title_notes
+from matchless.files.layout import find_layout
+from matchless.files.text import check_size
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_SAMPLE_ROWS = 100
+
+
+@contextmanager
+def reading(path: str | PathLike[str], kind: str) -> Iterator[None]:
+    """Turn whatever another library's parser raises on a bad file into one ``ValueError``."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit, MemoryError, ImportError):
+        raise
+    except BaseException as error:  # A panic in a Rust library is not an Exception.
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise ValueError(f"{path} is damaged, or is not {kind}: {cause}") from None
+
+
+def _check_workbook_size(data: bytes, path: str | PathLike[str]) -> None:
+    """Refuse a workbook whose sheets would fill memory: the reader stores every empty cell."""
+    with reading(path, "a workbook"):
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        parts = [name for name in archive.namelist() if name.startswith("xl/worksheets/")]
+        heads = b"".join(archive.open(name).read(4096) for name in parts)
+    check_size(sum(member.file_size for member in archive.infolist()), path)
+    for letters, rows in re.findall(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', heads):
+        columns = sum((letter - 64) * 26**place for place, letter in enumerate(letters[::-1]))
+        check_shape(int(rows), columns, path)
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))  # A workbook keeps the id 7 as 7.0.
+    return str(value).strip(PADDING)
+
+
+def read_workbook(
+    data: bytes, path: str | PathLike[str], sheet: str | None, header: bool | None
+) -> Cells:
+    """Return the cells of one sheet, by default the first visible one with anything in it."""
+    import polars as pl
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+    if data.startswith(b"PK"):
+        _check_workbook_size(data, path)
+    with reading(path, "a workbook"):
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    if sheet is None:
+        visible = SheetVisibleEnum.Visible
+        wanted = [entry.name for entry in book.sheets_metadata if entry.visible == visible]
+    else:
+        wanted = [name for name in book.sheet_names if name.casefold() == sheet.casefold()]
+        if not wanted:
+            raise ValueError(f"{path}: no such sheet; there are {', '.join(book.sheet_names)}.")
+    rows: list[list[str]] = []
+    notes: tuple[str, ...] = ()
+    for name in wanted:
+        with reading(path, "a workbook"):
+            values = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        rows = [list(map(_as_typed, row)) for row in values]
+        if any(map(any, rows)):
+            if len(wanted) > 1:
+                notes = (f"{path}: read the sheet {name!r}; for another, write {path}:SHEET.",)
+            break
+
+    margin = next((j for j, column in enumerate(zip(*rows, strict=True)) if any(column)), 0)
+    rows = [row[margin:] for row in rows] if margin else rows
+    layout = find_layout(rows[:_SAMPLE_ROWS], path, header)
+    skipped = layout.start + layout.has_header
+    schema = {str(j): pl.String for j in range(layout.width)}
+    return Cells(
+        names=rows[layout.start] if layout.has_header else None,
+        frame=pl.DataFrame(rows[skipped:], schema=schema, orient="row"),
+        lines=np.arange(skipped, len(rows)) + 1,
+        notes=notes + title_notes(rows[: layout.start], path),
+    )
+
+
+def _spread(column: "pl.Series") -> list["pl.Series"]:
+    """Return a column of equally long vectors as one column for each coordinate."""
+    import polars as pl
+
+    if isinstance(column.dtype, pl.List | pl.Array):
+        vectors = column.arr.to_list() if isinstance(column.dtype, pl.Array) else column
+        lengths = vectors.list.len().drop_nulls().unique()
+        if len(lengths) == 1 and 0 < lengths[0] * len(column) <= MAX_CELLS:
+            return [vectors.list.get(j).alias(f"{column.name}_{j}") for j in range(lengths[0])]
+    return [column]
+
+
+def read_parquet(data: bytes, path: str | PathLike[str]) -> Cells:
+    """Return the cells of a Parquet file, with their types."""
+    import polars as pl
+
+    with reading(path, "a Parquet file"):
+        source = pl.scan_parquet(io.BytesIO(data))
+        shape = source.select(pl.len()).collect().item(), len(source.collect_schema())
+    check_shape(*shape, path)
+    with reading(path, "a Parquet file"):
+        columns = [part for column in source.collect().iter_columns() for part in _spread(column)]
+    frame = pl.DataFrame([column.alias(str(j)) for j, column in enumerate(columns)])
+    return Cells([column.name for column in columns], frame, np.arange(len(frame)) + 1)
