@@ -115,7 +115,9 @@ def find_layout(
 
     start = next((i for position, i in enumerate(used) if not is_title(position)), used[0])
     # A row with gaps directly above the data is no title: it is names, or more data.
-    while start > 0 and not (holds_names(start) and rows[start][:1] != [""] and numeric):
+    while start > 0 and not (
+        numeric and start != used[-1] and rows[start][0] and holds_names(start)
+    ):
         above = rows[start - 1]
         count = _filled(above)
         nearly_full = count >= max(2, full / 2) or (count == full - 1 > 0 and not above[0])

@@ -35,6 +35,7 @@ class Table:
     Attributes:
         path: The file, as the user named it.
         names: The name of each column. One without a name is called ``column 3``.
+        is_text: Whether the file is text, in which cells have no types.
         has_header: Whether the file names its columns.
         has_row_labels: Whether the first column alone has no name, as R and pandas leave it.
         notes: What was passed over, such as a title, in sentences for the user.
@@ -55,6 +56,7 @@ class Table:
         self._separator = cells.separator
         self.path = str(path)
         self.names = [given[j] or f"column {j + 1}" for j in kept]
+        self.is_text = cells.separator is not None
         self.has_header = cells.names is not None
         self.has_row_labels = self.has_header and len(kept) > 1 and not given[kept[0]]
         self.notes = cells.notes
@@ -87,7 +89,7 @@ class Table:
 
     def place(self, row: int, name: str | int | None = None) -> str:
         """Return where a row or cell is, as in ``people.csv, line 7, column 'age'``."""
-        where = f"{self.path}, {'line' if self._separator else 'row'} {self._lines[row]}"
+        where = f"{self.path}, {'line' if self.is_text else 'row'} {self._lines[row]}"
         if name is None:
             return where
         column = self.names[self.position(name)]
@@ -147,7 +149,7 @@ class Table:
     def _marks(self) -> set[str]:
         import polars as pl
 
-        if self._separator is None:
+        if not self.is_text:
             return set()
         head = self._frame.head(_SAMPLE_CELLS // self._frame.width + 1)
         return decimal_marks(pl.concat(head.get_columns(), rechunk=True))

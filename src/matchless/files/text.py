@@ -13,6 +13,7 @@ from typing import IO, Any
 MAX_BYTES = 1 << 30
 
 _CHUNK = 1 << 24
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _UNPACKERS: dict[bytes, Any] = {
     rb"\x1f\x8b": gzip.open,
     rb"\xfd7zXZ\x00": lzma.open,
@@ -73,7 +74,9 @@ def decode(data: bytes, path: str | PathLike[str]) -> str:
     for signature, kind in _BINARY_KINDS.items():
         if re.match(signature, data):
             raise ValueError(f"{path} is {kind}, not text.")
-    best = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    # With no sample to judge, the first encoding that fits every byte wins. Given one, the
+    # library takes some short UTF-8 tables for Windows-1252.
+    best = from_bytes(data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS).best()
     if best is None:
         raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
     return str(best).replace("\r\n", "\n").replace("\r", "\n")

@@ -72,7 +72,8 @@ def read_workbook(
     notes: tuple[str, ...] = ()
     for name in wanted:
         with reading(path, "a workbook"):
-            values = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            grid = book.get_sheet_by_name(name, load_merged_cells=False)
+            values = grid.to_python(skip_empty_area=False)
         rows = [list(map(_as_typed, row)) for row in values]
         if any(map(any, rows)):
             if len(wanted) > 1:

@@ -1,0 +1,40 @@
+"""A ``Matching`` on disk, with the duals that prove it optimal."""
+
+import dataclasses
+from os import PathLike
+
+import numpy as np
+
+from matchless.assignment.result import Matching
+from matchless.files.models import load_model, save_model
+
+_KIND = "matching"
+
+
+def save_certificate(result: Matching, path: str | PathLike[str]) -> None:
+    """Write every field of ``result`` atomically, to the last bit."""
+    arrays, scalars = {}, {}
+    for field in dataclasses.fields(result):
+        value = getattr(result, field.name)
+        if isinstance(value, np.ndarray):
+            arrays[field.name] = value
+        else:
+            scalars[field.name] = value.item() if isinstance(value, np.generic) else value
+    save_model(path, _KIND, arrays, scalars)
+
+
+def load_certificate(path: str | PathLike[str], shape: tuple[int, int] | None = None) -> Matching:
+    """Return the ``Matching`` that ``save_certificate`` wrote, for a problem of ``shape``."""
+    arrays, fields = load_model(path, _KIND)
+    fields.update(arrays)
+    try:
+        result = Matching(**fields)
+    except TypeError as error:
+        raise ValueError(f"{path} is not a certificate that this version reads: {error}") from None
+    saved = len(result.row_duals), len(result.col_duals)
+    if shape is not None and saved != shape:
+        raise ValueError(
+            f"{path} belongs to a problem of {saved[0]:,} × {saved[1]:,}, "
+            f"but this one is {shape[0]:,} × {shape[1]:,}."
+        )
+    return result
