@@ -1,0 +1,152 @@
+"""Vector registers for kernels.
+
+The compiler will not vectorise a search for a minimum while infinity keeps its meaning, so the few
+loops that need it spell their vectors out. LLVM lowers them to whatever the processor has. Nothing
+here checks bounds, and the second operand of every operation may be a scalar.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, overload, register_model
+
+_INDEX = ir.IntType(32)
+_WORD = ir.IntType(64)
+
+
+class Vector(types.Type):
+    """The type of ``width`` floats in registers."""
+
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(name=f"Vector({dtype}, {width})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.width))
+
+
+def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    order = ir.Constant(ir.VectorType(_INDEX, len(lanes)), lanes)
+    return builder.shuffle_vector(vector, vector, order)
+
+
+def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """Return ``values`` as vectors of the first one's type, repeating scalars in every lane."""
+    kind = signature.args[0]
+    vectors = []
+    for value, given in zip(values, signature.args, strict=True):
+        if not isinstance(given, Vector):
+            scalar = context.cast(builder, value, given, kind.dtype)
+            blank = ir.Constant(context.get_value_type(kind), ir.Undefined)
+            first = builder.insert_element(blank, scalar, _INDEX(0))
+            value = _shuffle(builder, first, [0] * kind.width)
+        vectors.append(value)
+    return vectors
+
+
+def _address(context: Any, builder: Any, array: Any, kind: Vector, value: Any, at: Any) -> Any:
+    data = context.make_array(array)(context, builder, value).data
+    return builder.bitcast(builder.gep(data, [at]), context.get_value_type(kind).as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, at: Any, width: Any) -> Any:
+    """Return ``width`` (a constant) entries of a C-ordered array, from flat position ``at``."""
+    if not isinstance(width, types.IntegerLiteral) or array.layout != "C":
+        return None
+    kind = Vector(array.dtype, width.literal_value)
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, kind, *values[:2]), align=1)
+
+    return kind(array, types.int64, width), build
+
+
+@intrinsic
+def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
+    """Write ``vector`` into a C-ordered array, from flat position ``at``."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, array, vector, *values[:2]), align=1)
+
+    return types.void(array, types.int64, vector), build
+
+
+def _arithmetic(symbol: Callable[..., Any], instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return getattr(builder, instruction)(*_operands(context, builder, signature, values))
+
+        return a(a, b), build
+
+    # Numba wants the two signatures alike to the letter, and a lambda has no annotations.
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Vector) else None)
+
+
+_arithmetic(operator.add, "fadd")
+_arithmetic(operator.sub, "fsub")
+_arithmetic(operator.mul, "fmul")
+
+
+@intrinsic
+def where_below(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """Return ``then`` in the lanes where ``a < b``, and ``otherwise`` in the rest."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        left, right, yes, no = _operands(context, builder, signature, values)
+        return builder.select(builder.fcmp_ordered("<", left, right), yes, no)
+
+    return a(a, b, then, otherwise), build
+
+
+def _comparison(symbol: str) -> Any:
+    @intrinsic
+    def compare(_: Any, a: Any, b: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            flags = builder.fcmp_ordered(symbol, *_operands(context, builder, signature, values))
+            return builder.zext(builder.bitcast(flags, ir.IntType(a.width)), _WORD)
+
+        return types.int64(a, b), build
+
+    return compare
+
+
+# Each returns an int64 with one bit for each lane in which the comparison holds.
+bits_below = _comparison("<")
+bits_up_to = _comparison("<=")
+
+
+@intrinsic
+def least(_: Any, vector: Any) -> Any:
+    """Return the smallest lane."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value, half = values[0], vector.width // 2
+        while half:
+            low = _shuffle(builder, value, list(range(half)))
+            high = _shuffle(builder, value, list(range(half, 2 * half)))
+            value = builder.select(builder.fcmp_ordered("<", low, high), low, high)
+            half //= 2
+        return builder.extract_element(value, _INDEX(0))
+
+    return vector.dtype(vector), build
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """Return the position of the lowest set bit."""
+    return types.int64(types.int64), lambda _, b, __, values: b.cttz(values[0], ir.IntType(1)(0))
+
+
+@intrinsic
+def bit_count(_: Any, bits: Any) -> Any:
+    """Return the number of set bits."""
+    return types.int64(types.int64), lambda _, b, __, values: b.ctpop(values[0])
