@@ -101,7 +101,9 @@ def test_headers_and_decimal_marks_are_judged_by_the_cells(text, values):
     assert table.numbers(table.names).tolist() == values
 
 
-@pytest.mark.parametrize("text", ["0,1,2\n1,0,1\n", "ann,3,5\nbob,4,4\n", "4,x,3\n1,2,3\n"])
+@pytest.mark.parametrize(
+    "text", ["0,1,2\n1,0,1\n", "4x,2,3\n1,2,3\n", "ann,3,5\nbob,4,4\n", "4,x,3\n1,2,3\n"]
+)
 def test_an_unclear_first_row_is_not_guessed_at(text):
     with pytest.raises(UnclearHeaderError):
         table_of(text)
@@ -119,6 +121,8 @@ def test_an_unclear_first_row_is_not_guessed_at(text):
         (",2.5,3\n4,5,6\n7,8,9\n", "line 1, column 1: no value"),
         ("1,n/a,3\n4,5,6\n", "line 1, column 2: 'n/a' is not a number"),
         ("Title\n\na,b\n1,NA\nx,4\n", "line 4, column 'b': 'NA' is not a number. 1 more"),
+        (",x,y\n0,about 5,2\n1,3,1\n2,4,3\n", "line 2, column 'x': 'about 5' is not"),
+        ("1,,3\n4,,6\n", "line 1, column 2: no value"),
         ("a,b\n1,inf\n", "'inf' is not a finite number"),
         ("a;b\n1.234;5\n", "could be 1.234 or 1234"),
         ('a,b\n"1,234",5\n', "could be 1.234 or 1234"),

@@ -67,8 +67,8 @@ def test_groups_agree_in_every_column_however_a_number_is_spelled():
         (["a\nx\n"] * 2, {}, "no column of numbers"),
         (["n,v\na,1\nb,1\na,1\n"] * 2, {"id_column": "n"}, "line 4.*'a' was used at.*line 2"),
         (["n,v\na,1\n,1\n"] * 2, {"id_column": "n"}, "line 3, column 'n': no value"),
-        (["t,v\na,1\nb,1\n"], {"split": "t"}, "Say which of these is the left side"),
-        (["t,v\n0,1\n1,1\nNA,1\n"], {"split": "t"}, "holds '0', '1', 'NA'"),
+        (["t,v\na,1\nb,1\n"], {"split": "t"}, "Say which is the left side"),
+        (["t,v\n0,1\n1,1\nNA,1\n"], {"split": "t"}, "values are '0', '1', 'NA'"),
         (["t,v\n1,1\n1,1\n"], {"split": "t"}, "splits nothing"),
     ],
 )

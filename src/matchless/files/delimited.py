@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from matchless.files.cells import PADDING, Cells, check_shape, title_notes
-from matchless.files.layout import Row, find_layout, looks_numeric
+from matchless.files.layout import SAMPLE_ROWS, Row, find_layout, looks_numeric
 
 if TYPE_CHECKING:
     import polars as pl
 
 MAX_LINE = 1 << 24
 
-_SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 1 << 16
 
 
@@ -36,7 +35,7 @@ def _sample(text: str, separator: str, path: str | PathLike[str]) -> tuple[list[
     rows: list[Row] = []
     above, size = [0], 0
     try:
-        for row in islice(reader, _SAMPLE_ROWS):
+        for row in islice(reader, SAMPLE_ROWS):
             check_shape(1, len(row), path)
             rows.append([cell.strip(PADDING) for cell in row])
             above.append(reader.line_num)

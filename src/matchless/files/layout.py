@@ -7,6 +7,9 @@ from os import PathLike
 
 Row = list[str]
 
+# How many rows are looked at to find a table.
+SAMPLE_ROWS = 100
+
 _NUMBER = re.compile(r"[+\-−]?((\d[\d.,'’\s]*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE)
 _MISSING = re.compile(r"|n/?a|nan|null|none|[-?.]|#.*[!?]|#n/a", re.IGNORECASE)
 _ID_NAME = re.compile(
@@ -65,7 +68,9 @@ def _holds_names(row: Row, below: list[Row], numeric: set[int]) -> bool | None:
         return True
     distinct = len(set(numbers)) == len(numbers)
     if words & numeric or (words and not below):
-        return True if distinct and not looks_numeric(row[0]) else None
+        # One mistyped number must not turn a row of data into names.
+        mostly_words = len(words & numeric) > len(numbers) or not row[0] or looks_like_id(row[0])
+        return True if distinct and mostly_words else None
     if not (distinct and all(cell.isdigit() for cell in numbers)):
         return False
     if not row[0] or looks_like_id(row[0]):
@@ -94,7 +99,8 @@ def find_layout(
     """
     used = [i for i, row in enumerate(rows) if _filled(row)]
     if not used:
-        raise ValueError(f"{path} is empty.")
+        where = f" in its first {len(rows)} rows" if len(rows) >= SAMPLE_ROWS else ""
+        raise ValueError(f"{path} is empty{where}.")
     body = [rows[i] for i in used[len(used) // 2 :]]
     width = statistics.median_low(map(len, body))
     full = statistics.median_low(map(_filled, body))
@@ -110,14 +116,9 @@ def find_layout(
             return False
         return spaced or (bool(numeric) and not any(map(looks_numeric, rows[used[position + 1]])))
 
-    def holds_names(index: int) -> bool | None:
-        return _holds_names(rows[index], [rows[i] for i in used if i > index], numeric)
-
     start = next((i for position, i in enumerate(used) if not is_title(position)), used[0])
     # A row with gaps directly above the data is no title: it is names, or more data.
-    while start > 0 and not (
-        numeric and start != used[-1] and rows[start][0] and holds_names(start)
-    ):
+    while start > 0 and (not numeric or any(map(looks_numeric, rows[start]))):
         above = rows[start - 1]
         count = _filled(above)
         nearly_full = count >= max(2, full / 2) or (count == full - 1 > 0 and not above[0])
@@ -128,7 +129,7 @@ def find_layout(
         start -= 1
 
     if header is None:
-        header = holds_names(start)
+        header = _holds_names(rows[start], [rows[i] for i in used if i > start], numeric)
     if header is None:
         shown = ", ".join(rows[start][:4])[:60] + (", ..." if len(rows[start]) > 4 else "")
         raise UnclearHeaderError(

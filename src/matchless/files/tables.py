@@ -49,6 +49,8 @@ class Table:
         given = cells.names or [""] * frame.width
         columns = frame.get_columns()
         kept = [j for j, name in enumerate(given) if name or columns[j].null_count() < len(frame)]
+        if kept and cells.names is None:  # Places are all that these columns are known by.
+            kept = list(range(kept[0], kept[-1] + 1))
         self._frame, self._lines = frame[:, kept], cells.lines
         if kept and all(columns[j].has_nulls() for j in kept):
             used = ~self._frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
@@ -85,7 +87,8 @@ class Table:
             return int(name) - 1
         listed = ", ".join(other[:40] for other in self.names[:30])
         more = f" and {len(self.names) - 30:,} more" if len(self.names) > 30 else ""
-        raise ValueError(f"{self.path} has no column {name!r}; it has {listed}{more}.")
+        message = f"{self.path} has no column {name!r}; it has {listed}{more}."
+        raise ValueError(" ".join([message, *self.notes]))
 
     def place(self, row: int, name: str | int | None = None) -> str:
         """Return where a row or cell is, as in ``people.csv, line 7, column 'age'``."""

@@ -11,13 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from matchless.files.cells import MAX_CELLS, PADDING, Cells, check_shape, title_notes
-from matchless.files.layout import find_layout
+from matchless.files.layout import SAMPLE_ROWS, find_layout
 from matchless.files.text import check_size
 
 if TYPE_CHECKING:
     import polars as pl
-
-_SAMPLE_ROWS = 100
 
 
 @contextmanager
@@ -82,7 +80,7 @@ def read_workbook(
 
     margin = next((j for j, column in enumerate(zip(*rows, strict=True)) if any(column)), 0)
     rows = [row[margin:] for row in rows] if margin else rows
-    layout = find_layout(rows[:_SAMPLE_ROWS], path, header)
+    layout = find_layout(rows[:SAMPLE_ROWS], path, header)
     skipped = layout.start + layout.has_header
     schema = {str(j): pl.String for j in range(layout.width)}
     return Cells(

@@ -49,9 +49,10 @@ def _split_rows(source: Source, split: str) -> tuple[int, np.ndarray]:
     if len(labels) < 2:
         raise ValueError(f"{source.path}: {name!r} is {listed} in every row, so it splits nothing.")
     if len(chosen) != 1 or not (equals or len(labels) == 2):
+        rarest = int(np.bincount(codes).argmin())
         raise ValueError(
-            f"{source.path}: {name!r} holds {listed}. Say which of these is the left side, "
-            f"as in --split {name}={labels[0]}."
+            f"{source.place(int(np.argmax(codes == rarest)))}: {name!r} is {labels[rarest]!r}, and "
+            f"its values are {listed}. Say which is the left side, with --split {name}=VALUE."
         )
     return position, codes == chosen[0]
 
