@@ -1,0 +1,110 @@
+"""The public call for a batch."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from matchless.assignment.batch import cpu
+from matchless.assignment.batch.problems import LONGEST_GPU_SIDE, Rules, matrices_of, pack
+from matchless.assignment.batch.results import InfeasibleProblemError, Matchings
+from matchless.assignment.dense import is_small
+from matchless.assignment.result import InfeasibleError, Matching
+from matchless.runtime.checks import real_array, real_number
+from matchless.runtime.devices import choose_device, is_tensor
+from matchless.runtime.extras import require
+from matchless.runtime.threads import thread_count
+
+
+def assign_batch(
+    costs: Any,
+    maximize: bool = False,
+    *,
+    partial: bool = False,
+    max_cost: float | None = None,
+    unmatched_cost: float | None = None,
+    shapes: Any = None,
+    device: Any = None,
+    threads: int | None = None,
+) -> Matchings:
+    """Solve many assignment problems, each as ``assign`` would.
+
+    Small problems are spread over CPU threads, or solved in one launch on a GPU. Larger ones go to
+    ``assign``. An error names the first problem that has one.
+
+    Args:
+        costs: An array or tensor ``(b, n, m)``, or a list of matrices of any shapes.
+        maximize: Find the largest totals.
+        partial: Make as many pairs as possible, and among those the cheapest.
+        max_cost: Forbid dearer pairs. It implies ``partial``, unless ``unmatched_cost`` is given.
+        unmatched_cost: Minimise the sum of ``cost - unmatched_cost`` over the pairs made.
+        shapes: For padded input, the real rows and columns of each problem, ``(b, 2)``. What lies
+            beyond them is ignored.
+        device: Where to solve; by default, where the costs are.
+        threads: The most CPU threads to use.
+
+    Returns:
+        A sequence of ``Matching``, which also has the pairs of the whole batch as arrays.
+
+    Example:
+        >>> results = assign_batch([[[4, 1], [2, 3]], [[7], [5], [6]]])
+        >>> results[0].total
+        3
+        >>> results.col_of_row.tolist()
+        [[1, 0, -1], [-1, 0, -1]]
+    """
+    options = {"partial": partial, "max_cost": max_cost, "unmatched_cost": unmatched_cost}
+    rules = _rules(maximize, partial, max_cost, unmatched_cost)
+    threads = thread_count(threads)
+    costs = costs if hasattr(costs, "shape") or not np.iterable(costs) else list(costs)
+    tensors = [c for c in (costs if isinstance(costs, list) else [costs]) if is_tensor(c)]
+    device = choose_device(device, *tensors)
+    matrices = matrices_of(costs, device)
+    packed = pack(matrices, shapes)
+    if device == "cpu" or len(matrices) == 0:
+        solutions = cpu.solve(packed, rules, threads)
+    else:
+        require("triton")
+        from matchless.assignment.batch import gpu
+
+        solutions = gpu.solve(packed, rules)
+    results = Matchings(solutions, packed.layout, home=tensors[0].device if tensors else None)
+    # This is the one wait for a GPU, and one flag a problem is all that comes back.
+    for k in np.flatnonzero(~real_array(solutions.solved, "solved")).tolist():
+        n, m = packed.layout[k, 1:3].tolist()
+        results._adopt(k, _alone(k, matrices[k][:n, :m], maximize, options, threads))
+    return results
+
+
+def fits(n: int, m: int, on_gpu: bool) -> bool:
+    """Return whether a batch solves an ``n`` × ``m`` problem together with the others."""
+    return max(n, m) <= LONGEST_GPU_SIDE if on_gpu else is_small(n, m)
+
+
+def _rules(maximize: bool, partial: bool, max_cost: Any, unmatched_cost: Any) -> Rules:
+    if maximize and (max_cost is not None or unmatched_cost is not None):
+        raise ValueError("maximize cannot be combined with max_cost or unmatched_cost.")
+    if partial and unmatched_cost is not None:
+        raise ValueError("give partial=True or unmatched_cost, not both.")
+    return Rules(
+        sign=-1.0 if maximize else 1.0,
+        partial=bool(partial) or (max_cost is not None and unmatched_cost is None),
+        max_cost=math.inf if max_cost is None else real_number(max_cost, "max_cost"),
+        unmatched_cost=(
+            math.inf if unmatched_cost is None else real_number(unmatched_cost, "unmatched_cost")
+        ),
+    )
+
+
+def _alone(k: int, cost: Any, maximize: bool, options: dict[str, Any], threads: int) -> Matching:
+    """Solve problem ``k`` with ``assign``, or raise its error with the problem's index."""
+    from matchless.assignment.api import assign
+
+    try:
+        return assign(cost, maximize, threads=threads, progress=False, **options)
+    except InfeasibleError as error:
+        named = InfeasibleProblemError(error.rows, error.cols, error.side)
+        named.problem = k
+        raise named from None
+    except ValueError as error:
+        raise ValueError(f"costs[{k}]: {error}") from None
