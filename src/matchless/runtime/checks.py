@@ -23,7 +23,10 @@ def real_array(value: Any, name: str, ndim: int | None = None) -> np.ndarray:
     try:
         array = np.asarray(value)
         if array.dtype == object:
-            array = array.astype(np.float64)
+            if any(isinstance(item, str | bytes) for item in array.flat):
+                raise TypeError("it holds text")
+            integers = all(isinstance(item, numbers.Integral) for item in array.flat)
+            array = array.astype(np.int64 if integers else np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
     if array.dtype.kind not in "biuf":

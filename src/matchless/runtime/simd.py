@@ -11,6 +11,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 _INDEX = ir.IntType(32)
@@ -79,23 +80,6 @@ def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     return types.void(array, types.int64, vector), build
 
 
-def _arithmetic(symbol: Callable[..., Any], instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return getattr(builder, instruction)(*_operands(context, builder, signature, values))
-
-        return a(a, b), build
-
-    # Numba wants the two signatures alike to the letter, and a lambda has no annotations.
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Vector) else None)
-
-
-_arithmetic(operator.add, "fadd")
-_arithmetic(operator.sub, "fsub")
-_arithmetic(operator.mul, "fmul")
-
-
 @intrinsic
 def where_below(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """Return ``then`` in the lanes where ``a < b``, and ``otherwise`` in the rest."""
@@ -124,20 +108,92 @@ bits_below = _comparison("<")
 bits_up_to = _comparison("<=")
 
 
+def _lesser(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _greater(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _pairwise(combine: Callable[..., Any]) -> Any:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return combine(builder, *_operands(context, builder, signature, values))
+
+        return a(a, b), build
+
+    return apply
+
+
+# Lane by lane. Where either operand is NaN, the result is the second.
+lesser = _pairwise(_lesser)
+greater = _pairwise(_greater)
+
+
+def _arithmetic(symbol: Callable[..., Any], instruction: str) -> None:
+    apply = _pairwise(lambda builder, a, b: getattr(builder, instruction)(a, b))
+    # Numba wants the two signatures alike to the letter, and a lambda has no annotations.
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Vector) else None)
+
+
+_arithmetic(operator.add, "fadd")
+_arithmetic(operator.sub, "fsub")
+_arithmetic(operator.mul, "fmul")
+_arithmetic(operator.truediv, "fdiv")
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    @intrinsic
+    def reduce(_: Any, vector: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            value, half = values[0], vector.width // 2
+            while half:
+                low = _shuffle(builder, value, list(range(half)))
+                high = _shuffle(builder, value, list(range(half, 2 * half)))
+                value, half = combine(builder, low, high), half // 2
+            return builder.extract_element(value, _INDEX(0))
+
+        return vector.dtype(vector), build
+
+    return reduce
+
+
+# The smallest lane, and the sum of the lanes in a fixed order.
+least = _reduction(_lesser)
+lane_sum = _reduction(lambda builder, a, b: builder.fadd(a, b))
+
+
+def _function(name: str) -> Any:
+    @intrinsic
+    def apply(_: Any, vector: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            kind = ir.FunctionType(values[0].type, [values[0].type])
+            full_name = f"llvm.{name}.v{vector.width}f{vector.dtype.bitwidth}"
+            return builder.call(
+                cgutils.get_or_insert_function(builder.module, kind, full_name), values
+            )
+
+        return vector(vector), build
+
+    return apply
+
+
+magnitude = _function("fabs")
+square_root = _function("sqrt")
+
+
 @intrinsic
-def least(_: Any, vector: Any) -> Any:
-    """Return the smallest lane."""
+def widen(_: Any, vector: Any) -> Any:
+    """Return ``vector`` in float64."""
+    wide = Vector(types.float64, vector.width)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value, half = values[0], vector.width // 2
-        while half:
-            low = _shuffle(builder, value, list(range(half)))
-            high = _shuffle(builder, value, list(range(half, 2 * half)))
-            value = builder.select(builder.fcmp_ordered("<", low, high), low, high)
-            half //= 2
-        return builder.extract_element(value, _INDEX(0))
+        narrow = vector.dtype != types.float64
+        return builder.fpext(values[0], context.get_value_type(wide)) if narrow else values[0]
 
-    return vector.dtype(vector), build
+    return wide(vector), build
 
 
 @intrinsic

@@ -1,0 +1,133 @@
+"""Prices, shortlists and bids, as the solver's phases see them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from matchless.assignment.auction import Terms, run_auction
+from matchless.assignment.shortlists import Shortlists, list_values
+from matchless.assignment.transport import Lots, Transport
+from matchless.runtime.run import Run
+from matchless.runtime.threads import spans
+
+import os
+
+E = lambda k, d: float(os.environ.get(k, d))
+
+
+class Bidding(NamedTuple):
+    """What one spell of bidding left undone.
+
+    Attributes:
+        pending: Places that rows were still bidding for.
+        stuck: Places whose rows need a new list first.
+    """
+
+    pending: int
+    stuck: int
+
+
+class Market:
+    """The state of one problem on the CPU.
+
+    Attributes:
+        prices: What each column charges; the negative of its dual.
+        lots, bids: The pairs made so far, and the bid on each.
+        misses: How often a rescan has shown each row a better column than it held.
+    """
+
+    def __init__(self, problem: Transport, prices: np.ndarray, run: Run) -> None:
+        n, m = problem.cost.shape
+        self.problem, self.prices, self.run = problem, prices, run
+        self.lists = Shortlists(n, m)
+        self.lots, self.bids, self._earlier = Lots.none(), np.empty(0), Lots.none()
+        self.rows = np.arange(n)
+        self.length = int(E("KL", 16)) if problem.cost.local else int(E("KH", 32))
+        self.misses = np.zeros(n, np.int64)
+        self.scanned = self.work = 0
+
+    def rescan(self, rows: np.ndarray, blur: float, precise: bool = False) -> None:
+        """Renew the lists of ``rows`` at the current prices."""
+        problem, m = self.problem, len(self.prices)
+        self.scanned += len(rows)
+        held = np.bincount(self.best_lots().rows, minlength=len(self.rows))[rows]
+        due = problem.supply[rows] // (1 if problem.once else max(problem.capacity.sum() // m, 1))
+        # A row that may stay unfilled gets room for more partners only as it finds them.
+        partners = np.where(problem.row_ceilings[rows] < np.inf, held, np.maximum(due, held))
+        grades = np.ceil(np.log2(1 + partners // (self.length // 2))).astype(int)
+        # A row that keeps missing keeps more, and in the end everything, so the solver cannot cycle.
+        kept = 1 << np.log2(1 + self.misses[rows] // int(E("MS", 3))).astype(int)
+        self.lists.reserve(rows, np.minimum((self.length << grades) * (2 + kept) // 2, m))
+        for grade in np.flatnonzero(np.bincount(grades)):
+            k, alike = int(min(self.length << grade, m)), rows[grades == grade]
+            for span in spans(len(alike), max(2**20 // k, 1)):
+                found = problem.cost.scan(alike[span], self.prices, k, self.run, blur, precise)
+                self.lists.add(alike[span], found, self.prices)
+                self.run.advance(len(found.bounds) / len(self.rows) / 3)
+
+    def rescan_stale(self, excess: float, blur: float) -> None:
+        """Renew the lists whose best value is more than ``excess`` above their bound."""
+        best = np.minimum(self.values(self.rows)[0], self.problem.row_ceilings)
+        self.rescan(np.flatnonzero(best > self.lists.bounds + excess), blur)
+
+    def values(self, rows: np.ndarray) -> np.ndarray:
+        """Return the least, second and greatest cost plus price that each of ``rows`` lists."""
+        return list_values(self.lists.edges, rows, self.prices)
+
+    def best_lots(self) -> Lots:
+        """Return the pairs made so far, or those of the last phase if it had made more."""
+        return max(self.lots, self._earlier, key=lambda lots: lots.amounts.sum())
+
+    def restart(self) -> None:
+        """Drop the pairs, and keep the prices."""
+        self._earlier, self.lots, self.bids = self.lots, Lots.none(), np.empty(0)
+
+    def _needs(self) -> tuple[np.ndarray, np.ndarray]:
+        loads = self.lots.loads(*self.problem.cost.shape)
+        return self.problem.supply - loads[0], self.problem.capacity - loads[1]
+
+    def bid(self, slack: float, terms: Terms) -> Bidding:
+        """Let rows bid until they are ``slack`` past their bounds."""
+        problem, limits = self.problem, self.lists.bounds + slack
+        sides = (problem.supply, problem.capacity, problem.once)
+        state = (np.minimum(problem.row_ceilings, limits), self.prices, self.lots, self.bids)
+        self.lots, self.bids, pending, work = run_auction(
+            self.lists.edges, *sides, *state, terms, self.run
+        )
+        self.work += work
+        needs = self._needs()[0]
+        short = np.flatnonzero(needs * (limits < problem.row_ceilings))
+        if problem.once:  # The best listed column may be one that the row has already.
+            return Bidding(pending, max(int(needs[short].sum()) - pending, 0))
+        return Bidding(pending, int(needs[short[self.values(short)[0] >= limits[short]]].sum()))
+
+    def bid_back(self, slack: float, terms: Terms) -> None:
+        """Let columns with empty places lower their prices, by up to ``slack``, to attract rows."""
+        problem, lots, before = self.problem, self.lots, self.prices.copy()
+        needs, rooms = self._needs()
+        ceilings = np.minimum(problem.col_ceilings, slack - self.prices)
+        if rooms[ceilings + self.prices > terms.step].sum() <= terms.tail:
+            return
+        paid, levels, short = (
+            lots.costs + self.bids,
+            np.full(len(needs), -np.inf),
+            np.flatnonzero(needs),
+        )
+        levels[short] = np.minimum(self.values(short)[0], problem.row_ceilings[short])
+        np.maximum.at(levels, lots.rows, paid)
+        edges, charges = self.lists.by_column(levels, self.prices, slack), -levels
+        sides = (problem.capacity, problem.supply, problem.once)
+        state = (ceilings, charges, lots.transposed(), -paid)
+        lots, bids, _, work = run_auction(edges, *sides, *state, terms, self.run)
+        self.work += work
+        self.lots, self.bids = lots.transposed(), -bids - lots.costs
+        np.minimum.at(self.prices, self.lots.cols, self.bids)
+        vacant = np.flatnonzero((self._needs()[1] > 0) & (ceilings + self.prices > 0))
+        offers = -np.minimum(list_values(edges, vacant, charges)[0], ceilings[vacant])
+        self.prices[vacant] = np.minimum(self.prices[vacant], offers)
+        np.maximum(self.prices, -problem.col_ceilings, out=self.prices)
+        self.lowered(before)
+
+    def lowered(self, before: np.ndarray) -> None:
+        """Keep the bounds true, now that some prices are lower than ``before``."""
+        self.lists.bounds -= max((before - self.prices).max(), 0)

@@ -1,0 +1,181 @@
+"""Each row's few promising columns, with a bound on all the others."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from matchless.costs.base import Candidates
+from matchless.costs.spatial import select_smallest
+from matchless.runtime.kernel import kernel
+
+
+class Edges(NamedTuple):
+    """Member ``i`` lists ``cols[starts[i]:][:counts[i]]``, at ``costs``."""
+
+    starts: np.ndarray
+    counts: np.ndarray
+    cols: np.ndarray
+    costs: np.ndarray
+
+
+def list_values(edges: Edges, rows: np.ndarray, prices: np.ndarray) -> np.ndarray:
+    """Return the least, second and greatest cost plus price in each list, ``(3, rows)``."""
+    values = np.empty((3, len(rows)))
+    _values(*edges, rows, prices, values)
+    return values
+
+
+class Shortlists:
+    """Lists of any lengths in one pool.
+
+    A rescan adds to a list, and drops old entries only for want of room. A row that has overshot
+    from one group of columns to another thus keeps both in view.
+
+    Attributes:
+        edges: The lists.
+        bounds: For each row, a value that no unlisted column's cost plus price is below.
+    """
+
+    def __init__(self, n: int, m: int) -> None:
+        none = np.empty(0, np.int32), np.empty(0)
+        self.edges = Edges(np.zeros(n, np.int64), np.zeros(n, np.int32), *none)
+        self.bounds = np.full(n, -np.inf)
+        self.rooms = np.zeros(n, np.int64)
+        self._used = 0
+        self._marks = np.zeros(m, bool)
+
+    def reserve(self, rows: np.ndarray, rooms: np.ndarray) -> None:
+        """Give ``rows`` at least this much room, moving those that need more to the pool's end."""
+        grown = rooms > self.rooms[rows]
+        rows, rooms = rows[grown], rooms[grown]
+        if not len(rows):
+            return
+        ends = self._used + np.cumsum(rooms)
+        if ends[-1] > len(self.edges.cols):
+            size = ends[-1] + ends[-1] // 4
+            cols, costs = np.empty(size, np.int32), np.empty(size)
+            cols[: self._used] = self.edges.cols[: self._used]
+            costs[: self._used] = self.edges.costs[: self._used]
+            self.edges = self.edges._replace(cols=cols, costs=costs)
+        _move(*self.edges, rows, ends - rooms)
+        self.rooms[rows], self._used = rooms, ends[-1]
+
+    def add(self, rows: np.ndarray, found: Candidates, prices: np.ndarray) -> None:
+        """Take in a scan of ``rows`` at ``prices``."""
+        _add(*self.edges, self.rooms, rows, found.cols, found.costs, prices, self._marks)
+        self.bounds[rows] = found.bounds
+
+    def by_column(self, levels: np.ndarray, prices: np.ndarray, within: float) -> Edges:
+        """Return the rows that list each column at no more than ``within`` above their level."""
+        counts, starts = np.zeros(len(prices), np.int32), np.zeros(len(prices), np.int64)
+        none = np.empty(0, np.int32), np.empty(0)
+        _transpose(*self.edges, levels, prices, within, starts, counts, *none)
+        np.cumsum(counts[:-1], out=starts[1:])
+        size = counts.sum(dtype=np.int64)
+        flipped = Edges(starts, np.zeros_like(counts), np.empty(size, np.int32), np.empty(size))
+        _transpose(*self.edges, levels, prices, within, *flipped)
+        return flipped
+
+
+@kernel
+def _move(
+    starts: np.ndarray,
+    counts: np.ndarray,
+    cols: np.ndarray,
+    costs: np.ndarray,
+    rows: np.ndarray,
+    targets: np.ndarray,
+) -> None:
+    for r in range(len(rows)):
+        source, target = starts[rows[r]], targets[r]
+        for place in range(counts[rows[r]]):
+            cols[target + place], costs[target + place] = (
+                cols[source + place],
+                costs[source + place],
+            )
+        starts[rows[r]] = target
+
+
+@kernel
+def _add(
+    starts: np.ndarray,
+    counts: np.ndarray,
+    cols: np.ndarray,
+    costs: np.ndarray,
+    rooms: np.ndarray,
+    rows: np.ndarray,
+    new_cols: np.ndarray,
+    new_costs: np.ndarray,
+    prices: np.ndarray,
+    marks: np.ndarray,
+) -> None:
+    longest = 0
+    for i in rows:
+        longest = max(longest, counts[i])
+    keys, order = np.empty(longest + 1), np.empty(longest + 1, np.int64)
+    old_cols, old_costs = np.empty(longest + 1, np.int32), np.empty(longest + 1)
+    for r in range(len(rows)):
+        i, old = rows[r], 0
+        at = starts[i]
+        if counts[i]:
+            for place in range(new_cols.shape[1]):
+                marks[new_cols[r, place]] |= new_costs[r, place] < np.inf
+            for edge in range(at, at + counts[i]):
+                old_cols[old], old_costs[old], order[old] = cols[edge], costs[edge], old
+                keys[old] = costs[edge] + prices[cols[edge]]
+                old += not marks[cols[edge]]
+            for place in range(new_cols.shape[1]):
+                marks[new_cols[r, place]] = False
+        for place in range(new_cols.shape[1]):
+            if new_costs[r, place] < np.inf:
+                cols[at], costs[at] = new_cols[r, place], new_costs[r, place]
+                at += 1
+        kept = min(old, starts[i] + rooms[i] - at)
+        select_smallest(keys, order, 0, old, kept)
+        for place in range(kept):
+            cols[at + place], costs[at + place] = old_cols[order[place]], old_costs[order[place]]
+        counts[i] = at + kept - starts[i]
+
+
+@kernel
+def _values(
+    starts: np.ndarray,
+    counts: np.ndarray,
+    cols: np.ndarray,
+    costs: np.ndarray,
+    rows: np.ndarray,
+    prices: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    for r in range(len(rows)):
+        best, second, worst = np.inf, np.inf, -np.inf
+        first = np.uint64(starts[rows[r]])
+        for edge in range(first, first + np.uint64(counts[rows[r]])):
+            value = costs[edge] + prices[np.uint32(cols[edge])]
+            best, second, worst = min(best, value), min(second, max(best, value)), max(worst, value)
+        values[0, r], values[1, r], values[2, r] = best, second, worst
+
+
+@kernel
+def _transpose(
+    starts: np.ndarray,
+    counts: np.ndarray,
+    cols: np.ndarray,
+    costs: np.ndarray,
+    levels: np.ndarray,
+    prices: np.ndarray,
+    within: float,
+    col_starts: np.ndarray,
+    col_counts: np.ndarray,
+    rows: np.ndarray,
+    col_costs: np.ndarray,
+) -> None:
+    """Count the edges of each column, and write them too if there is somewhere to."""
+    for i in range(len(starts)):
+        for edge in range(starts[i], starts[i] + counts[i]):
+            j = cols[edge]
+            if costs[edge] + prices[j] - levels[i] <= within:
+                if len(rows):
+                    at = col_starts[j] + col_counts[j]
+                    rows[at], col_costs[at] = i, costs[edge]
+                col_counts[j] += 1

@@ -1,0 +1,234 @@
+"""From a user's two collections and a metric to a cost."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from matchless.costs.base import Cost
+from matchless.costs.distances import CITY, DOT, ROOT, SQUARE, Calipers, Rule
+from matchless.costs.given import canonical_csr, is_sparse
+from matchless.costs.tiled import FunctionCost, SparseRowCost
+from matchless.costs.vectors import VectorCost
+from matchless.runtime.checks import finite_array, real_array, real_number
+from matchless.runtime.run import serial_blas
+
+Metric = str | Callable[[Any, Any], Any]
+
+# Between unit vectors, 1 - cos is half the squared distance, which is exact near zero too.
+METRICS = {
+    "sqeuclidean": Rule(SQUARE, 1.0),
+    "euclidean": Rule(ROOT, 1.0),
+    "cosine": Rule(SQUARE, 0.5),
+    "dot": Rule(DOT, -1.0),
+    "cityblock": Rule(CITY, 1.0),
+    "mahalanobis": Rule(ROOT, 1.0),
+}
+_LARGEST = 1e140  # Squares, and sums of them, must stay within float64.
+
+
+def metric_cost(
+    x: Any,
+    y: Any,
+    metric: Metric,
+    maximize: bool = False,
+    limit: float = np.inf,
+    covariance: Any = None,
+    calipers: Any = None,
+) -> Cost:
+    """Check the arguments of ``match``, and return the cost to minimise."""
+    if not callable(metric) and (not isinstance(metric, str) or metric not in METRICS):
+        raise ValueError(
+            f"metric must be a function or one of {', '.join(METRICS)}, but is {metric!r}."
+        )
+    if covariance is not None and metric != "mahalanobis":
+        raise ValueError("covariance has a meaning only with metric='mahalanobis'.")
+    y, names = _align(x, y)
+    x, y = _side(x, "x", callable(metric)), _side(y, "y", callable(metric))
+    sign = -1.0 if maximize else 1.0
+    if callable(metric):
+        return FunctionCost(metric, x, y, sign, limit, _calipers(calipers, x, y, names))
+    if x.shape == (0, 1) or y.shape == (0, 1):  # An empty list has no width of its own.
+        x, y = (
+            side if side.shape[0] else np.empty((0, max(x.shape[1], y.shape[1]))) for side in (x, y)
+        )
+    if x.shape[1] != y.shape[1]:
+        raise ValueError(
+            f"x and y must have the same width, but x has {x.shape[1]} columns and y has {y.shape[1]}."
+        )
+    if not x.shape[1] and x.shape[0] and y.shape[0]:
+        raise ValueError("x and y have no columns to compare.")
+    limits = _calipers(calipers, x, y, names)
+    rule = Rule(METRICS[metric].kind, sign * METRICS[metric].factor, limit)
+    if is_sparse(x) or is_sparse(y):
+        return _sparse_cost(x, y, metric, rule, limits)
+    if metric not in ("dot", "cosine") and x.dtype.kind in "iu" and x.size and y.size:
+        x, y = _near_zero(x, y)
+    dtype = np.float32 if x.dtype == y.dtype == np.float32 else np.float64
+    x, y = np.ascontiguousarray(x, dtype), np.ascontiguousarray(y, dtype)
+    if metric == "cosine":
+        x, y = _unit(x, "x"), _unit(y, "y")
+    elif metric == "mahalanobis":
+        x, y = _whiten(x, y, covariance)
+    return VectorCost(x, y, rule, limits)
+
+
+def _align(x: Any, y: Any) -> tuple[Any, list[Any]]:
+    """Return ``y`` with its columns in the order of those of ``x``, and their names, if any."""
+    names, others = (list(getattr(side, "columns", [])) for side in (x, y))
+    if names and others and names != others and set(names) & set(others):
+        if sorted(names, key=repr) == sorted(others, key=repr):
+            return y[names], names
+        if any(
+            name in others and name != other for name, other in zip(names, others, strict=False)
+        ):
+            raise ValueError(
+                f"x has the columns {names} and y has {others}; select the same from both."
+            )
+    return y, names or others
+
+
+def _side(values: Any, name: str, opaque: bool) -> Any:
+    """Return one side as rows. An ``opaque`` side is for a function, which may read it any way."""
+    if is_sparse(values):
+        rows = canonical_csr(values, name).astype(np.float64)
+        if len(bad := np.flatnonzero(~(np.abs(rows.data) <= _LARGEST))):
+            i = np.searchsorted(rows.indptr, bad[0], side="right") - 1
+            _refuse(f"{name}[{i}, {rows.indices[bad[0]]}]", rows.data[bad[0]])
+        return rows
+    array = real_array(values, name)
+    array = array[:, None] if array.ndim == 1 else array
+    if array.ndim != 2 and not (opaque and array.ndim):
+        raise ValueError(f"{name} must have one row for each item, but its shape is {array.shape}.")
+    if array.dtype.kind == "f" and array.size and not opaque:
+        low, high = float(array.min()), float(array.max())
+        if not -_LARGEST <= low <= high <= _LARGEST:
+            i, j = np.argwhere(~(np.abs(array) <= np.float64(_LARGEST)))[0]
+            _refuse(f"{name}[{i}, {j}]", array[i, j])
+    return array
+
+
+def _refuse(place: str, value: float) -> None:
+    found = "NaN" if np.isnan(value) else value
+    raise ValueError(
+        f"{place} is {found}; every value must be finite and at most {_LARGEST:g} in size."
+    )
+
+
+def _near_zero(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Move 64-bit integers, such as times in nanoseconds, to where float64 holds them best."""
+    if x.dtype != y.dtype or x.itemsize < 8:
+        return x, y
+    origin = np.minimum(x.min(0), y.min(0))
+    return (x - origin).view(np.uint64), (y - origin).view(np.uint64)
+
+
+def _check_lengths(lengths: np.ndarray, name: str) -> None:
+    if not lengths.all():
+        row = np.argmin(lengths)
+        raise ValueError(f"row {row} of {name} is a zero vector, whose cosine is undefined.")
+
+
+def _unit(points: np.ndarray, name: str) -> np.ndarray:
+    tops = np.maximum(points.max(1, initial=0), -points.min(1, initial=0)).astype(np.float64)
+    _check_lengths(tops, name)
+    points = points / tops[:, None]
+    points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
+    return points
+
+
+def _whiten(x: np.ndarray, y: np.ndarray, covariance: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return both sides in coordinates whose Euclidean distance is the Mahalanobis distance."""
+    d = x.shape[1]
+    if not len(x) or not len(y):
+        return x, y
+    x, y = x - x[0].astype(np.float64), y - x[0].astype(np.float64)
+    with serial_blas():
+        if covariance is None:
+            # Taking a side's first row off makes a constant column exactly zero.
+            spreads = [moved - moved.mean(0) for moved in (x, y - y[0])]
+            matrix = sum(spread.T @ spread for spread in spreads) / max(len(x) + len(y) - 2, 1)
+        else:
+            matrix = np.atleast_2d(finite_array(covariance, "covariance")).astype(np.float64)
+            if matrix.shape != (d, d):
+                raise ValueError(f"covariance must be {d} x {d}, but its shape is {matrix.shape}.")
+        scales = np.sqrt(np.abs(np.diagonal(matrix)))
+        scales[scales == 0] = np.inf
+        correlation = matrix / scales / scales[:, None]
+        variances, axes = np.linalg.eigh(correlation)
+        if variances[0] < -1e-6 or not np.allclose(correlation, correlation.T, atol=1e-6):
+            raise ValueError(
+                "covariance must be symmetric, with no negative variance in any direction."
+            )
+        varied = variances > 1e-12 * d  # Columns that repeat others add nothing.
+        if not varied.any():
+            raise ValueError("the Mahalanobis distance is undefined, since no column varies.")
+        transform = axes[:, varied] / np.sqrt(variances[varied]) / scales[:, None]
+        return x @ transform, y @ transform
+
+
+def _sparse_cost(x: Any, y: Any, metric: str, rule: Rule, calipers: Calipers) -> Cost:
+    from scipy.sparse import csr_array
+
+    if metric == "mahalanobis":
+        raise ValueError("metric='mahalanobis' needs dense rows; convert them with .toarray().")
+    x, y = (csr_array(side, dtype=np.float64) for side in (x, y))
+    used = np.unique(np.r_[x.indices, y.indices])  # Hashed features can number billions.
+    x, y = (
+        csr_array(
+            (s.data, np.searchsorted(used, s.indices), s.indptr), (s.shape[0], max(len(used), 1))
+        )
+        for s in (x, y)
+    )
+    if metric != "cosine":
+        return SparseRowCost(x, y, rule, 0.0, calipers)
+    for side, name in ((x, "x"), (y, "y")):
+        lengths = np.sqrt(side.power(2).sum(axis=1))
+        _check_lengths(lengths, name)
+        side.data = side.data / np.repeat(lengths, np.diff(side.indptr))
+    sign = 2 * rule.factor
+    return SparseRowCost(x, y, Rule(DOT, -sign, rule.limit), sign, calipers)
+
+
+def _calipers(calipers: Any, x: Any, y: Any, names: list[Any]) -> Calipers:
+    if isinstance(calipers, Mapping):
+        places = [_column(key, min(x.shape[1], y.shape[1]), names) for key in calipers]
+        calipers = [
+            (
+                *(
+                    side[:, [place]].toarray()[:, 0] if is_sparse(side) else side[:, place]
+                    for side in (x, y)
+                ),
+                width,
+            )
+            for place, width in zip(places, calipers.values(), strict=True)
+        ]
+    if calipers is None:
+        calipers = []
+    if not isinstance(calipers, list | tuple) or not all(
+        isinstance(caliper, list | tuple) and len(caliper) == 3 for caliper in calipers
+    ):
+        raise TypeError(
+            "calipers must be {column: width}, or a list of (x values, y values, width)."
+        )
+    left, right = (np.empty((len(calipers), side.shape[0])) for side in (x, y))
+    for c, caliper in enumerate(calipers):
+        sides = [finite_array(caliper[s], f"calipers[{c}][{s}]", ndim=1) for s in (0, 1)]
+        if (len(sides[0]), len(sides[1])) != (x.shape[0], y.shape[0]):
+            raise ValueError(
+                f"calipers[{c}] must have one value for each row of x and of y, {x.shape[0]} and "
+                f"{y.shape[0]}, but has {len(sides[0])} and {len(sides[1])}."
+            )
+        integers = sides[0].dtype.kind in "iu" and sides[0].size and sides[1].size
+        left[c], right[c] = _near_zero(*sides) if integers else sides
+    widths = [real_number(caliper[2], "a caliper's width", least=0) for caliper in calipers]
+    return Calipers(left, right, np.array(widths, float))
+
+
+def _column(key: Any, width: int, names: list[Any]) -> int:
+    if key in names:
+        return names.index(key)
+    if isinstance(key, int | np.integer) and -width <= key < width:
+        return int(key)
+    known = f"the columns are {names}" if names else f"there are {width} columns, without names"
+    raise ValueError(f"calipers names the column {key!r}, but {known}.")

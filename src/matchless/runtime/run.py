@@ -1,0 +1,121 @@
+"""How one job runs: its threads, device, ranks, deadline and progress bar."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from matchless.runtime.checks import real_number
+from matchless.runtime.progress import Progress
+from matchless.runtime.ranks import rank_and_size, share
+from matchless.runtime.threads import Item, Result, Workers
+
+
+class OutOfTime(Exception):
+    """The time limit has passed."""
+
+
+class Run(Workers):
+    """The means of one job, as a context manager.
+
+    Args:
+        threads: The most threads to use, or ``None`` for all cores.
+        device: A name from ``choose_device``.
+        time_limit: Seconds from now after which ``check`` raises ``OutOfTime``.
+        progress: Whether to show a bar, or ``None`` to show it in a terminal.
+        distributed: Whether the ranks of ``torch.distributed`` share the job.
+        description: What the bar says at first.
+    """
+
+    def __init__(
+        self,
+        threads: int | None = None,
+        device: str = "cpu",
+        time_limit: float | None = None,
+        progress: bool | None = False,
+        distributed: bool = False,
+        description: str = "Matching",
+    ) -> None:
+        super().__init__(threads)
+        self.device = device
+        self.rank, self.ranks = rank_and_size() if distributed else (0, 1)
+        self.bar = Progress(description, total=1, show=progress if self.rank == 0 else False)
+        self.deadline = math.inf
+        if time_limit is not None and time_limit != math.inf:
+            self.deadline = time.monotonic() + real_number(time_limit, "time_limit", least=0)
+        self._closed = False
+        self._done = self._goal = 0.0
+        self._part = (0.0, 1.0)
+
+    def late(self) -> bool:
+        """Return whether time is up. Ranks learn that together, in ``map_shared``."""
+        return self.ranks == 1 and time.monotonic() > self.deadline
+
+    def check(self) -> None:
+        """Stop the caller if time is up, or if the job has ended."""
+        if self._closed or self.late():
+            raise OutOfTime
+
+    def part(self, start: float, end: float) -> None:
+        """Confine the stages that follow to this part of the bar."""
+        self._part, self._goal = (start, end), start
+
+    def stage(self, description: str, goal: float) -> None:
+        """Finish the current stage, and begin one that takes the bar to ``goal`` of its part."""
+        start, end = self._part
+        self._done, self._goal = self._goal, max(self._goal, start + goal * (end - start))
+        self.bar.update(self._done, description)
+
+    def advance(self, part: float) -> None:
+        """Move the bar by ``part`` of what is left of the stage, whose length is not known."""
+        self._done += (self._goal - self._done) * min(part, 1)
+        self.bar.update(self._done)
+
+    def map_shared(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Like ``map``, with each rank computing a share of the items for all."""
+        if self.ranks == 1:
+            return self.map(function, items)
+        from torch import distributed
+
+        own = self.map(function, items[share(len(items), self.rank, self.ranks)])
+        parts: list[Any] = [None] * self.ranks
+        distributed.all_gather_object(parts, (own, time.monotonic() > self.deadline))
+        if any(late for _, late in parts):
+            raise OutOfTime
+        return [result for results, _ in parts for result in results]
+
+    def __exit__(self, *error: object) -> None:
+        self._closed = True  # Tasks in flight stop at their next check.
+        super().__exit__(*error)
+        self.bar.__exit__(*error)
+
+
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, so that workers can each call it, and results do not vary.
+
+    The setting belongs to the process, so the last job to leave is the one that restores it.
+    """
+    with _blas_lock:
+        _blas_limits.append(_blas_limits[0] if _blas_limits else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            limit = _blas_limits.pop()
+            if not _blas_limits:
+                limit.restore_original_limits()
