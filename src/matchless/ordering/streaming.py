@@ -1,0 +1,105 @@
+"""Sums over the rows of a soft permutation that is never stored."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from matchless.ordering.precision import without_autocast
+from matchless.runtime.threads import spans
+
+# Entries of a tile: one that stays in the cache, or one that hides a GPU's launch time.
+_CPU_TILE, _GPU_TILE = 1 << 19, 1 << 25
+# A row of logits may tilt by _PANEL_TILT across a panel, which has _PANEL_NODES nodes.
+_PANEL_NODES, _PANEL_TILT = 16, 20.0
+
+
+def spread(factors: Tensor, coefficients: Tensor, loads: Tensor) -> Tensor:
+    """Return ``loads.T @ softmax(factors @ coefficients, dim=1)``, a few rows at a time."""
+    return _Spread.apply(factors, coefficients, loads)
+
+
+def _tiles(factors: Tensor, coefficients: Tensor) -> list[slice]:
+    entries = _CPU_TILE if factors.is_cpu else _GPU_TILE
+    return spans(len(factors), max(4, entries // coefficients.shape[1]))
+
+
+class _Spread(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, factors: Tensor, coefficients: Tensor, loads: Tensor) -> Tensor:
+        ctx.save_for_backward(factors, coefficients, loads)
+        moved = loads.new_zeros(loads.shape[1], coefficients.shape[1])
+        for rows in _tiles(factors, coefficients):
+            moved.addmm_(loads[rows].T, (factors[rows] @ coefficients).softmax(1))
+        return moved
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        factors, coefficients, loads = ctx.saved_tensors
+        of_factors, of_coefficients, of_loads = map(torch.zeros_like, ctx.saved_tensors)
+        with without_autocast(grad):
+            for rows in _tiles(factors, coefficients):
+                weights = (factors[rows] @ coefficients).softmax(1)
+                of_loads[rows] = weights @ grad.T
+                means = (of_loads[rows] * loads[rows]).sum(1, keepdim=True)
+                of_logits = weights.mul_(torch.addmm(-means, loads[rows], grad))
+                of_factors[rows] = of_logits @ coefficients.T
+                of_coefficients.addmm_(factors[rows].T, of_logits)
+        return of_factors, of_coefficients, of_loads
+
+
+def gather_at_nodes(scores: Tensor, loads: Tensor, slope_range: float) -> tuple[Tensor, Tensor]:
+    """Replace ``scores`` and their ``loads`` by fewer, which ``spread`` cannot tell from them.
+
+    A row is softmax(score · slopes + offsets). Whatever the offsets, it is analytic in the score
+    within π / ``slope_range`` of the real line, so Chebyshev interpolation on panels of a width
+    proportional to that has an error that does not depend on the slopes. Each load is shared among
+    its panel's nodes by the interpolation weights. Panels without a score get no nodes.
+    """
+    if not 0 < slope_range < math.inf:  # Every row is the same, if only in being NaN.
+        return scores[:1], loads.sum(0, keepdim=True)
+    lowest, scale = scores.detach().min(), slope_range / _PANEL_TILT
+    places = (scores - lowest) * scale
+    panels, panel_of = places.detach().floor().unique(return_inverse=True)
+    if len(panels) * _PANEL_NODES >= len(scores):
+        return scores, loads
+
+    degrees = torch.arange(_PANEL_NODES, dtype=torch.float64)
+    angles = (degrees + 0.5) * (math.pi / _PANEL_NODES)
+    to_nodes = (degrees[:, None] * angles).cos() * (2 / _PANEL_NODES)
+    to_nodes[0] /= 2
+    nodes = lowest + (panels[:, None] + (1 + angles.cos().to(scores)) / 2) / scale
+
+    by_panel, sizes = panel_of.argsort(), panel_of.bincount().tolist()
+    basis = _Chebyshev.apply(2 * (places - panels[panel_of])[by_panel] - 1)
+    parts = zip(basis.split(sizes, 1), loads[by_panel].split(sizes), strict=True)
+    moments = torch.stack([polynomials @ part for polynomials, part in parts])
+    return nodes.flatten(), (to_nodes.to(scores).T @ moments).flatten(0, 1)
+
+
+def _recur(t: Tensor, second: Tensor, count: int) -> Tensor:
+    """Run Chebyshev's recurrence at ``t``, from the terms 1 and ``second``."""
+    terms = t.new_ones(count, len(t))
+    terms[1] = second
+    for degree in range(2, count):
+        torch.addcmul(-terms[degree - 2], t, terms[degree - 1], value=2, out=terms[degree])
+    return terms
+
+
+class _Chebyshev(torch.autograd.Function):
+    """The polynomials T[k] at each point, whose derivatives are k · U[k − 1]."""
+
+    @staticmethod
+    def forward(ctx: Any, t: Tensor) -> Tensor:
+        ctx.save_for_backward(t)
+        return _recur(t, t, _PANEL_NODES)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        (t,) = ctx.saved_tensors
+        degrees = torch.arange(1, _PANEL_NODES, device=t.device)[:, None]
+        return _recur(t, 2 * t, _PANEL_NODES - 1).mul_(degrees).mul_(grad[1:]).sum(0)
