@@ -1,0 +1,88 @@
+"""``matchless align``: the rigid motion that lays one cloud on another."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+_FORMATS = "PLY, OBJ, OFF, XYZ, a table or .npy."
+
+
+def align(
+    source: Annotated[Path, Argument(metavar="SOURCE", help=f"The cloud to move: {_FORMATS}")],
+    target: Annotated[Path, Argument(metavar="TARGET", help="The cloud that stays.")],
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="The moved source: points and faces only."),
+    ] = None,
+    pairs: Annotated[
+        Path | None, Option(metavar="FILE", help="left,right,cost: indices, squared distance.")
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="A picture of colours carried over the pairs.")
+    ] = None,
+    max_distance: Annotated[
+        float | None, Option(metavar="D", help="Farthest pair. Default: 3.5 times the median.")
+    ] = None,
+    reflection: Annotated[bool, Option("--reflection", help="Allow a mirror image.")] = False,
+    starts: Annotated[int, Option(min=0, metavar="N", help="Random poses to try.")] = 200,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Of the random choices.")] = 0,
+    threads: Annotated[int | None, Option(min=1, metavar="N", help="Default: all cores.")] = None,
+    progress: Annotated[bool | None, Option(help="Show a bar. Default: in a terminal.")] = None,
+) -> None:
+    """Lay one cloud of points on another, from any pose and with no known pairs.
+
+    Writes the motion to standard output as a homogeneous matrix (4 x 4 in three dimensions), and a
+    summary to standard error.
+    """
+    import numpy as np
+
+    from matchless import shapes
+    from matchless.files import meshes
+    from matchless.files.atomic import check_output
+    from matchless.files.output import check_table_format, write_table
+    from matchless.files.text import split_member
+
+    outputs = [path for path in (output, pairs, plot) if path is not None]
+    for path in outputs:
+        check_output(path, [split_member(name)[0] for name in (source, target)])
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise ValueError("two outputs have the same name; give each its own.")
+    moving, still = meshes.read_mesh(source), meshes.read_mesh(target)
+    if output is not None:
+        meshes.check_mesh_format(output, moving.vertices.shape[1])
+    if pairs is not None:
+        check_table_format(pairs)
+    if plot is not None:
+        from matchless.plots.saving import save_figure
+        from matchless.plots.shapes import plot_correspondence
+
+    result = shapes.align(
+        moving.vertices,
+        still.vertices,
+        max_distance=max_distance,
+        reflection=reflection,
+        starts=starts,
+        seed=seed,
+        threads=threads,
+        progress=progress,
+    )
+    np.savetxt(sys.stdout, result.matrix, "%s")
+    found, moved = result.matching, result.apply(moving.vertices)
+    if output is not None:
+        meshes.write_mesh(output, meshes.Mesh(moved, moving.faces))
+    if pairs is not None:
+        write_table({"left": found.rows, "right": found.cols, "cost": found.costs}, pairs)
+    if plot is not None:
+        save_figure(plot_correspondence(moved, still.vertices, found), plot)
+    print(
+        f"Paired {len(found.rows):,} points, {result.overlap:.0%} of the smaller cloud, within "
+        f"{result.max_distance:.3g}. Root mean square distance {result.rms:.3g}.",
+        file=sys.stderr,
+    )
+
+
+def register(app: typer.Typer) -> None:
+    app.command("align")(align)

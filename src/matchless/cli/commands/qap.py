@@ -1,0 +1,88 @@
+"""``matchless qap``: a layout for given flows and distances."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from matchless.files.qaplib import Instance
+
+
+def qap(
+    flow: Annotated[Path, Argument(metavar="FLOW", help="A QAPLIB .dat file, or a flow matrix.")],
+    distance: Annotated[
+        Path | None, Argument(metavar="[DISTANCE]", help="The distance matrix: a table or .npy.")
+    ] = None,
+    linear: Annotated[
+        Path | None, Option(metavar="FILE", help="The cost of each item in each place.")
+    ] = None,
+    fix: Annotated[
+        list[str] | None, Option(metavar="ITEM=PLACE", help="Keep a placement. Repeatable.")
+    ] = None,
+    maximize: Annotated[bool, Option("--maximize", help="Seek the largest total.")] = False,
+    start: Annotated[Path | None, Option(metavar="FILE", help="A .sln file to improve on.")] = None,
+    time_limit: Annotated[
+        float | None, Option(min=0, metavar="SECONDS", help="Default: 1, unless --max-steps.")
+    ] = None,
+    max_steps: Annotated[
+        int | None, Option(min=0, metavar="N", help="A repeatable budget of tabu steps.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Of the random choices.")] = 0,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="A .csv, .parquet or .sln file.")
+    ] = None,
+    threads: Annotated[int | None, Option(min=1, metavar="N", help="Default: all cores.")] = None,
+    progress: Annotated[bool | None, Option(help="Show a bar. Default: in a terminal.")] = None,
+) -> None:
+    """Place items so that the sum of flow times distance is least.
+
+    Writes item,place to standard output or -o, and a summary to standard error. Items and places
+    without labels are counted from 0, but from 1 in a .sln file.
+    """
+    from matchless.files import qaplib
+    from matchless.files.atomic import check_output
+    from matchless.files.output import check_table_format, write_table
+    from matchless.quadratic import quadratic_assignment
+
+    if output is not None:
+        check_output(output, filter(None, (flow, distance, linear)))
+        check_table_format(output)
+    problem = qaplib.read_instance(flow) if distance is None else qaplib.read_tables(flow, distance)
+    result = quadratic_assignment(
+        problem.flow,
+        problem.distance,
+        linear=linear and qaplib.read_linear(linear, problem),
+        fixed=[_placement(text, problem) for text in fix or ()],
+        maximize=maximize,
+        start=start and qaplib.read_solution(start, problem),
+        time_limit=time_limit,
+        max_steps=max_steps,
+        seed=seed,
+        threads=threads,
+        progress=progress,
+    )
+    if output is not None and output.suffix.lower() == ".sln":
+        qaplib.write_solution(output, result.permutation, result.total)
+    else:
+        write_table({"item": problem.items, "place": problem.places[result.permutation]}, output)
+    verdict = "optimal" if result.optimal else f"the best of {result.steps:,} steps, not proved"
+    print(f"Placed {len(problem.items):,} items. Total {result.total}: {verdict}.", file=sys.stderr)
+
+
+def _placement(text: str, problem: "Instance") -> tuple[int, int]:
+    item, _, place = (part.strip() for part in text.partition("="))
+    items, places = list(map(str, problem.items)), list(map(str, problem.places))
+    for noun, name, names in (("item", item, items), ("place", place, places)):
+        if name not in names:
+            raise ValueError(
+                f"--fix {text}: there is no {noun} {name!r}; they run from {names[0]!r} to "
+                f"{names[-1]!r}. Write ITEM=PLACE."
+            )
+    return items.index(item), places.index(place)
+
+
+def register(app: typer.Typer) -> None:
+    app.command("qap")(qap)

@@ -1,0 +1,64 @@
+"""A correspondence between two shapes, as colours carried from one to the other."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from matchless.assignment.result import Matching
+from matchless.runtime.checks import finite_array
+
+_UNMATCHED = (0.8, 0.8, 0.8)
+_MOST_POINTS = 100_000
+
+
+def carried_colors(source: Any, target: Any, matches: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return red, green and blue for each point of ``source`` and of ``target``.
+
+    The target is coloured by position, and each source point takes its partner's colour, or grey.
+    ``matches`` is a ``Matching``, or the row of ``target`` for each row of ``source``.
+    """
+    source, target = _solid(source, "source"), _solid(target, "target")
+    if isinstance(matches, Matching):
+        rows, cols = matches.rows, matches.cols
+    else:
+        rows, cols = np.arange(len(source)), finite_array(matches, "matches", 1).astype(np.int64)
+    in_range = (rows < len(source)).all() and ((cols >= 0) & (cols < len(target))).all()
+    if len(rows) != len(cols) or not in_range:
+        raise ValueError(
+            f"matches must pair the {len(source):,} source points with the {len(target):,} "
+            "target points."
+        )
+    spread = np.ptp(target, axis=0)
+    colors = 0.05 + 0.9 * (target - target.min(0)) / np.where(spread > 0, spread, 1)
+    carried = np.full((len(source), 3), _UNMATCHED)
+    carried[rows] = colors[cols]
+    return carried, colors
+
+
+def plot_correspondence(source: Any, target: Any, matches: Any) -> Figure:
+    """Draw both shapes in ``carried_colors``, looking along the target's thinnest coordinate.
+
+    Beyond three dimensions, the first three are drawn.
+    """
+    clouds = _solid(source, "source"), _solid(target, "target")
+    depth = int(np.ptp(clouds[1], axis=0).argmin())
+    across, up = ((2, 1), (0, 2), (0, 1))[depth]
+    figure = Figure(figsize=(8, 3.6), layout="constrained")
+    titles = "Source, in its partners' colours", "Target"
+    for axes, points, colors, title in zip(
+        figure.subplots(1, 2), clouds, carried_colors(*clouds, matches), titles, strict=True
+    ):
+        shown = np.argsort(points[:, depth])[:: 1 + len(points) // _MOST_POINTS]
+        size = min(30, 40_000 / len(shown))
+        axes.scatter(points[shown, across], points[shown, up], size, colors[shown], linewidths=0)
+        axes.set(title=title, aspect="equal")
+        axes.set_axis_off()
+    return figure
+
+
+def _solid(points: Any, name: str) -> np.ndarray:
+    points = finite_array(points, name, 2)[:, :3].astype(np.float64)
+    if points.size == 0:
+        raise ValueError(f"{name} has no points.")
+    return np.pad(points, ((0, 0), (0, 3 - points.shape[1])))

@@ -1,0 +1,83 @@
+"""How far along the surface a match lands from where it should."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.spatial import KDTree
+
+from matchless.runtime.checks import real_array
+from matchless.runtime.threads import spans
+from matchless.shapes.rigid import cloud
+
+_NEIGHBOURS = 8
+_BLOCK_ENTRIES = 2**21
+_DIAMETER_SEARCHES = 64
+
+
+def geodesic_error(vertices: Any, faces: Any, predicted: Any, truth: Any) -> np.ndarray:
+    """Return each prediction's distance from the truth, as a share of the shape's diameter.
+
+    Distances are shortest paths along edges. Each wrong match costs one search of the mesh. The
+    diameter is the longest path that up to 64 more searches find.
+
+    Args:
+        vertices: The shape matched to, ``(n, d)``.
+        faces: Its triangles, ``(f, 3)``. With ``None``, each point is joined to its nearest eight.
+        predicted: Vertex indices, shape ``(..., k)``. Several predictions share their searches.
+        truth: The right vertices, shape ``(k,)``.
+
+    Example:
+        >>> square = [[0, 0], [3, 0], [3, 4], [0, 4]]
+        >>> geodesic_error(square, [[0, 1, 2], [0, 2, 3]], [0, 3], truth=[0, 1]).tolist()
+        [0.0, 1.0]
+    """
+    vertices = cloud(vertices, "vertices")
+    n = len(vertices)
+    predicted, truth = _indices(predicted, "predicted", n), _indices(truth, "truth", n)
+    if truth.ndim != 1 or predicted.shape[-1:] != truth.shape:
+        raise ValueError(f"predicted has shape {predicted.shape}, but truth has {truth.shape}.")
+    graph = _edges(vertices, faces)
+    pieces = connected_components(graph, directed=False)[1]
+    if (pieces[predicted] != pieces[truth]).any():
+        raise ValueError("the shape is in several pieces, and no path joins some of the matches.")
+    errors = np.zeros(predicted.shape)
+    wrong = np.flatnonzero(np.atleast_2d(predicted != truth).reshape(-1, len(truth) or 1).any(0))
+    for span in spans(len(wrong), max(1, _BLOCK_ENTRIES // n)):
+        distances = dijkstra(graph, indices=truth[wrong[span]])
+        errors[..., wrong[span]] = distances[np.arange(len(distances)), predicted[..., wrong[span]]]
+    return errors / (_diameter(graph) or 1)
+
+
+def _diameter(graph: sparse.csr_array) -> float:
+    """Search from whichever vertex could still be the end of a longer path than any so far."""
+    longest, bounds = 0.0, np.full(graph.shape[0], np.inf)
+    for _ in range(_DIAMETER_SEARCHES):
+        distances = dijkstra(graph, indices=bounds.argmax())
+        reach = distances[np.isfinite(distances)].max()
+        longest, bounds = max(longest, reach), np.minimum(bounds, distances + reach)
+        if bounds.max() <= longest:
+            break
+    return longest
+
+
+def _indices(value: Any, name: str, count: int) -> np.ndarray:
+    indices = real_array(value, name)
+    if indices.size and (indices.dtype.kind == "f" or indices.min() < 0 or indices.max() >= count):
+        raise ValueError(f"{name} must hold whole vertex indices from 0 to {count - 1}.")
+    return indices.astype(np.int64)
+
+
+def _edges(vertices: np.ndarray, faces: Any) -> sparse.csr_array:
+    """Return the length of each edge, both ways."""
+    n = len(vertices)
+    if faces is None or len(faces) == 0:
+        ends = KDTree(vertices).query(vertices, range(1, min(_NEIGHBOURS + 1, n) + 1))[1]
+        starts = np.indices(ends.shape)[0]
+    else:
+        starts = _indices(faces, "faces", n)
+        ends = np.roll(starts, 1, axis=-1)
+    starts, ends = np.divmod(np.unique([starts * n + ends, ends * n + starts]), n)
+    lengths = np.linalg.norm(vertices[starts] - vertices[ends], axis=1)
+    return sparse.csr_array((lengths, (starts, ends)), (n, n))

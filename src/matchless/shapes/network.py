@@ -1,0 +1,238 @@
+"""Correspondence between shapes that bend, by a learned basis and learned descriptors.
+
+The design is Marin et al.'s linearly-invariant embedding (2020), trained through a low-rank
+permutation as in section 5 of Dröge et al. (2023).
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor, nn
+
+from matchless.assignment.api import match
+from matchless.files.models import load_model, save_model
+from matchless.permutation.tensors import as_indices
+from matchless.runtime.checks import real_number, whole_number
+from matchless.runtime.devices import choose_device
+from matchless.runtime.progress import Progress
+from matchless.runtime.threads import thread_count
+from matchless.shapes import objectives
+from matchless.shapes.pointnet import PointNet
+from matchless.shapes.rigid import cloud
+from matchless.shapes.training import Batches, checked_shapes, in_unit_ball, train
+
+_KIND = "shape network"
+_VALIDATION_BATCHES = 4
+
+
+class ShapeNetwork(nn.Module):
+    """Matches the points of two shapes of the kind that it was trained on, in any pose.
+
+    One PointNet gives each shape a basis, such that the bases of two shapes differ by a linear
+    map. A second gives descriptors, from which that map is estimated.
+
+    Args:
+        rank: The size of the basis.
+        descriptors: How many descriptors there are: at least ``rank``.
+        width: Of the first layer. The cost of a step grows with its square.
+        seed: Of the weights, and of training.
+        device: ``"cpu"`` or ``"cuda"``.
+
+    Attributes:
+        losses: The loss at each step of training so far, under ``"basis"`` and ``"descriptors"``.
+    """
+
+    def __init__(
+        self,
+        rank: int = 20,
+        descriptors: int = 40,
+        width: int = 64,
+        *,
+        seed: int = 0,
+        device: Any = None,
+    ) -> None:
+        super().__init__()
+        rank, width = whole_number(rank, "rank", least=2), whole_number(width, "width", least=1)
+        descriptors = whole_number(descriptors, "descriptors", least=rank)
+        self.seed = whole_number(seed, "seed")
+        self._sizes = {"rank": rank, "descriptors": descriptors, "width": width}
+        with _seeded(self.seed, torch.device("cpu")):
+            self.basis = PointNet(rank, width, depth=3)
+            self.descriptors = PointNet(descriptors, width, depth=2)
+        self.losses: dict[str, list[float]] = {"basis": [], "descriptors": []}
+        self.to(choose_device(device)).eval()
+
+    @property
+    def device(self) -> torch.device:
+        """Where the weights are."""
+        return self.basis.from_local.weight.device
+
+    def fit(
+        self,
+        shapes: Any,
+        *,
+        form: objectives.Form = "streamed",
+        k: int = 100,
+        basis_steps: int = 1000,
+        descriptor_steps: int = 3000,
+        points: int = 1000,
+        batch: int = 8,
+        max_angle: float = 45.0,
+        bend: float = 25.0,
+        agreement: float = 1.0,
+        learning_rate: float = 0.01,
+        validation: Any = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Train the basis, and then the descriptors with the basis frozen.
+
+        Args:
+            shapes: Shape ``(shapes, n, 3)``. Vertex ``i`` is the same place on every shape.
+            form: The permutation in the basis's loss. ``"streamed"`` is the exact softmax of
+                cosines, in O(n) memory. ``"stochastic"`` takes it over ``k + 1`` entries a row.
+                ``"full"``, a softmax of distances between unit rows, holds n² entries, as does
+                Marin et al.'s ``"unnormalized"``.
+            k: For the stochastic form.
+            basis_steps: Of Adam, in the first stage.
+            descriptor_steps: In the second.
+            points: The most vertices that a step takes from each shape.
+            batch: The shapes in a step.
+            max_angle: Each shape is turned by up to this many degrees about each axis. The
+                network can match shapes that are turned as far; 180 covers every orientation,
+                and needs much longer training.
+            bend: Each is also bent and twisted, by about this many degrees over its radius.
+                That makes up for having few poses; the paper has thousands, and does not bend.
+            agreement: The weight of a loss that makes partners' descriptors alike. The paper has
+                none; short runs need it.
+            learning_rate: At the start of each stage. It falls to zero.
+            validation: Other shapes. Each stage then keeps the weights that score best on them.
+            progress: ``None`` shows a bar only in a terminal.
+        """
+        if form not in objectives.FORMS:
+            raise ValueError(f"form must be one of {objectives.FORMS}, but is {form!r}.")
+        shapes = checked_shapes(shapes, "shapes")
+        validation = None if validation is None else checked_shapes(validation, "validation")
+        k, rate = whole_number(k, "k", least=1), real_number(learning_rate, "learning_rate", 0)
+        agreement = real_number(agreement, "agreement", least=0)
+        steps = {
+            "basis": whole_number(basis_steps, "basis_steps"),
+            "descriptors": whole_number(descriptor_steps, "descriptor_steps"),
+        }
+        batches = Batches(
+            whole_number(batch, "batch", least=2),
+            whole_number(points, "points", least=2),
+            real_number(max_angle, "max_angle", least=0),
+            real_number(bend, "bend", least=0),
+            self.device,
+        )
+        random = np.random.default_rng(self.seed)
+
+        def basis_loss(x: Tensor) -> Tensor:
+            seed = int(random.integers(2**31)) if self.basis.training else 0
+            return objectives.basis_loss(self.basis(x), x, form, k, seed)
+
+        def descriptor_loss(x: Tensor) -> Tensor:
+            with torch.no_grad():
+                basis = self.basis(x)
+            return objectives.descriptor_loss(basis, self.descriptors(x), agreement)
+
+        def validator(loss: Callable[[Tensor], Tensor]) -> Callable[[], float] | None:
+            if validation is None:
+                return None
+            held_out = [batches.draw(validation, random) for _ in range(_VALIDATION_BATCHES)]
+            return lambda: sum(loss(x).item() for x in held_out)
+
+        def draw() -> Tensor:
+            return batches.draw(shapes, random)
+
+        self.eval()
+        with (
+            Progress("Training", sum(steps.values()), progress) as bar,
+            _seeded(self.seed, self.device),
+        ):
+            for name, loss in (("basis", basis_loss), ("descriptors", descriptor_loss)):
+                stage = getattr(self, name)
+                self.losses[name] += train(
+                    stage, loss, draw, validator(loss), steps[name], rate, bar
+                )
+        return self
+
+    @torch.no_grad()
+    def embed(self, source: Any, target: Any, matches: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """Return a vector for each point of two clouds, such that partners lie close together.
+
+        With ``matches``, the true row of ``target`` for each row of ``source``, the map between
+        the bases comes from those and not from the descriptors. That rates the basis alone.
+        """
+        self.eval()
+        clouds = [
+            torch.tensor(in_unit_ball(cloud(points, name, 3))[None], device=self.device)
+            for name, points in (("source", source), ("target", target))
+        ]
+        ours, theirs = (self.basis(points)[0] for points in clouds)
+        if matches is None:
+            linear_map = objectives.estimated_map(
+                objectives.least_squares(theirs, self.descriptors(clouds[1])[0]),
+                objectives.least_squares(ours, self.descriptors(clouds[0])[0]),
+            )
+        else:
+            matches = as_indices(matches, "matches", len(theirs), self.device)
+            if matches.shape != (len(ours),):
+                raise ValueError(
+                    f"matches must have shape ({len(ours)},), not {(*matches.shape,)}."
+                )
+            linear_map = objectives.least_squares(theirs[matches], ours)
+        return ours.cpu().numpy(), (theirs @ linear_map).cpu().numpy()
+
+    def match(
+        self,
+        source: Any,
+        target: Any,
+        *,
+        bijective: bool = False,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> np.ndarray:
+        """Return the row of ``target`` for each row of ``source``.
+
+        Each point takes the nearest in the embedding. If ``bijective``, no two take the same one,
+        and the exact solver makes the sum of squared distances least.
+        """
+        ours, theirs = self.embed(source, target)
+        if not bijective:
+            return KDTree(theirs).query(ours, workers=thread_count(threads))[1]
+        if len(ours) > len(theirs):
+            raise ValueError(
+                f"{len(ours):,} source points cannot each take a different one of "
+                f"{len(theirs):,} target points; swap the two."
+            )
+        return match(ours, theirs, device=self.device, threads=threads, progress=progress).cols
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the network atomically."""
+        arrays = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
+        save_model(path, _KIND, arrays, {**self._sizes, "seed": self.seed})
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], device: Any = None) -> Self:
+        """Read a network that ``save`` wrote."""
+        arrays, settings = load_model(path, _KIND)
+        network = cls(**settings, device=device)
+        network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+        return network
+
+
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's own generators, which layers and dropout draw from, and then restore them."""
+    on_gpu = device.type == "cuda"
+    with torch.random.fork_rng([device.index] if on_gpu else []):
+        torch.default_generator.manual_seed(seed)
+        if on_gpu:
+            torch.cuda.default_generators[device.index].manual_seed(seed)
+        yield

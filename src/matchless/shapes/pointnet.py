@@ -1,0 +1,45 @@
+"""The PointNet that gives each point of a cloud a vector (Qi et al., 2017)."""
+
+import itertools
+
+from torch import Tensor, nn
+
+
+def _layers(*sizes: int) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, outputs in itertools.pairwise(sizes):
+        # Batch normalisation would cancel a bias.
+        layers += [nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU(True)]
+    return nn.Sequential(*layers)
+
+
+class PointNet(nn.Module):
+    """Maps ``(batch, n, 3)`` to ``(batch, n, outputs)``, from each point and the whole cloud.
+
+    Args:
+        outputs: The length of each vector.
+        width: The first layer's. All others are multiples of it; the paper's is 64.
+        depth: The number of layers of ``4 * width`` in the head.
+    """
+
+    def __init__(self, outputs: int, width: int, depth: int) -> None:
+        super().__init__()
+        self.local = _layers(3, *[width] * 3, *[2 * width] * 3, 16 * width)
+        self.summary = _layers(16 * width, 4 * width, 4 * width)
+        # One layer on the joined features, in two parts: the summary is not copied to each point.
+        self.from_local = nn.Linear(16 * width, 8 * width, bias=False)
+        self.from_summary = nn.Linear(4 * width, 8 * width, bias=False)
+        self.head = nn.Sequential(
+            nn.BatchNorm1d(8 * width),
+            nn.ReLU(True),
+            *_layers(8 * width, *[4 * width] * depth),
+            nn.Dropout(0.3),
+            nn.Linear(4 * width, outputs),
+        )
+
+    def forward(self, points: Tensor) -> Tensor:
+        batch, n, _ = points.shape
+        local = self.local(points.flatten(0, 1)).view(batch, n, -1)
+        summary = self.summary(local.max(1).values)
+        joined = self.from_local(local) + self.from_summary(summary)[:, None]
+        return self.head(joined.flatten(0, 1)).view(batch, n, -1)

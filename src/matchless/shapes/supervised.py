@@ -1,0 +1,99 @@
+"""The paper's alignment experiment: learning a linear map from known matches."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import torch
+
+from matchless.permutation import LowRankPermutation
+from matchless.permutation.tensors import as_permutation
+from matchless.runtime.checks import real_number, whole_number
+from matchless.runtime.devices import choose_device
+from matchless.runtime.progress import Progress
+from matchless.shapes.rigid import cloud
+
+_FINAL_SCALE = 1000.0
+
+
+@dataclass(frozen=True, eq=False)
+class LinearMap:
+    """A map under which ``target @ matrix`` points the way of its matches in the source.
+
+    Attributes:
+        matrix: Shape ``(d, d)``. Its overall size is arbitrary.
+        error: The paper's measure: the Frobenius distance between matched unit rows, over ``n``.
+        recovered: The share of source points whose nearest mapped point is their match.
+    """
+
+    matrix: np.ndarray
+    error: float
+    recovered: float
+
+
+def learn_linear_map(
+    source: Any,
+    target: Any,
+    matches: Any,
+    *,
+    form: Literal["relu", "softmax", "stochastic"] = "relu",
+    k: int = 1,
+    max_steps: int = 20_000,
+    learning_rate: float = 0.01,
+    seed: int = 0,
+    device: Any = None,
+    progress: bool | None = None,
+) -> LinearMap:
+    """Train a matrix so that the factors ``source`` and ``target @ matrix`` give ``matches``.
+
+    Adam maximises the likelihood of the matches. Meanwhile the ReLU's threshold rises from -0.5 to
+    0.5, or the softmax's scale from 0 to 1,000. For a rigid motion, ``procrustes`` is exact.
+
+    Args:
+        source: Points about the origin, shape ``(n, d)``. Only their directions count.
+        target: Likewise.
+        matches: The row of ``target`` for each row of ``source``.
+        form: Of the permutation. A step of the softmax takes O(n²) time, and of the others O(n).
+        k: How many wrong columns each row sees in the stochastic form.
+        max_steps: Of Adam.
+        learning_rate: Of Adam.
+        seed: Of the first matrix and the samples.
+        device: ``"cpu"`` or ``"cuda"``.
+        progress: ``None`` shows a bar only in a terminal.
+    """
+    if form not in ("relu", "softmax", "stochastic"):
+        raise ValueError(f"form must be 'relu', 'softmax' or 'stochastic', but is {form!r}.")
+    device = choose_device(device, source, target)
+    x, y = (
+        torch.tensor(cloud(points, name), dtype=torch.float32, device=device)
+        for name, points in (("source", source), ("target", target))
+    )
+    matches = as_permutation(matches, "matches", device)
+    if x.shape != y.shape or matches.shape != x.shape[:1]:
+        shapes = ", ".join(str(tuple(part.shape)) for part in (x, y, matches))
+        raise ValueError(f"source, target and matches must agree, but their shapes are {shapes}.")
+    n, d = x.shape
+    first = np.random.default_rng(whole_number(seed, "seed")).uniform(-1, 1, (d, d)) / d**0.5
+    matrix = torch.tensor(first, dtype=torch.float32, device=device, requires_grad=True)
+    rate = real_number(learning_rate, "learning_rate", least=0)
+    optimizer = torch.optim.Adam([matrix], lr=rate, fused=True)
+
+    p = LowRankPermutation.from_factors(
+        x, y, form="relu" if form == "relu" else "softmax", seed=seed
+    )
+    schedule = (-0.5, 0.5) if form == "relu" else (0, _FINAL_SCALE)
+    with torch.enable_grad(), Progress("Learning the map", max_steps, progress) as bar:
+        for _ in p.anneal(*schedule, whole_number(max_steps, "max_steps")):
+            p.w = y @ matrix
+            if form == "stochastic":
+                likelihood = p.sample(matches, k).log_likelihood()
+            else:
+                likelihood = p.log_likelihood(matches)
+            optimizer.zero_grad()
+            (-likelihood.mean()).backward()
+            optimizer.step()
+            bar.advance()
+    p.w = y @ matrix.detach()
+    v, w = p.factors()
+    recovered = float((p.argmax() == matches).double().mean())
+    return LinearMap(matrix.detach().cpu().numpy(), float((v - w[matches]).norm()) / n, recovered)

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from matchless.files.meshes import Mesh, read_mesh, write_mesh
+
+POINTS = np.random.default_rng(0).exponential(size=(40, 3))
+TURN = Rotation.random(rng=0)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_mesh("a.obj", Mesh(POINTS, np.array([[0, 1, 2]])))
+    np.save("b.npy", TURN.apply(POINTS[::-1]) + 5)
+    np.save("flat.npy", POINTS[:, :2])
+
+
+def test_prints_the_motion_and_writes_the_outputs(command, tmp_path):
+    outcome = command("align", "a.obj", "b.npy", "--starts", 2, "-o", "c.ply", "--pairs", "p.csv")
+    matrix = np.loadtxt(outcome.out.splitlines())
+    np.testing.assert_allclose(matrix[:3], np.column_stack([TURN.as_matrix(), [5] * 3]), atol=1e-9)
+    assert matrix[3].tolist() == [0, 0, 0, 1]
+    assert "Paired 40 points, 100%" in outcome.err
+    np.testing.assert_allclose(read_mesh("c.ply").vertices, TURN.apply(POINTS) + 5)
+    assert read_mesh("c.ply").faces.tolist() == [[0, 1, 2]]
+    assert (tmp_path / "p.csv").read_text().startswith("left,right,cost\n0,39,")
+
+
+def test_draws_a_picture(command, tmp_path):
+    pytest.importorskip("matplotlib")
+    assert command("align", "flat.npy", "flat.npy", "--starts", 0, "--plot", "a.png").status == 0
+    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["a.obj", "flat.npy"], "target must have 3 coordinates"),
+        (["a.obj", "b.npy", "-o", "a.obj"], "also an input"),
+        (["a.obj", "b.npy", "-o", "c.stl"], "name it .ply"),
+        (["a.obj", "b.npy", "-o", "c.xyz", "--pairs", "c.xyz"], "same name"),
+        (["flat.npy", "flat.npy", "-o", "c.ply"], "need .npy"),
+    ],
+)
+def test_mistakes_get_one_line(command, arguments, message):
+    outcome = command("align", *arguments)
+    assert (outcome.status, outcome.out, outcome.err.count("\n")) == (1, "", 1)
+    assert message in outcome.err

@@ -1,0 +1,106 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import normalize
+
+from examples.shape_network import worms
+from matchless.shapes import ShapeNetwork, learn_linear_map, objectives
+
+POSES, _ = worms(6, rings=10, around=5)
+SAVED = Path(__file__).with_name("saved_network.safetensors")
+
+
+def trained(device, steps=40, **options):
+    network = ShapeNetwork(6, 8, width=8, device=device)
+    return network.fit(POSES, basis_steps=steps, descriptor_steps=steps, batch=4, **options)
+
+
+def test_each_form_of_the_loss_equals_its_formula(device):
+    generator = torch.Generator().manual_seed(0)
+    basis, x = (torch.randn(3, 30, d, generator=generator).double().to(device) for d in (5, 3))
+    v, w = basis[:-1] @ basis[:-1].pinverse() @ basis[1:], basis[1:]
+    cosines = normalize(v, dim=-1) @ normalize(w, dim=-1).mT
+    matrices = {
+        "streamed": (40 * cosines).softmax(-1),
+        "stochastic": (40 * cosines).softmax(-1),  # With every column drawn.
+        "full": (-20 * (2 - 2 * cosines).sqrt()).softmax(-1),
+        "unnormalized": (-(v[:, :, None] - w[:, None]).norm(dim=-1)).softmax(-2),
+    }
+    for form, matrix in matrices.items():
+        expected = 1000 / 30 * (matrix @ x[1:] - x[1:]).square().sum()
+        torch.testing.assert_close(
+            objectives.basis_loss(basis, x, form, 100, 0), expected, rtol=1e-6, atol=0
+        )
+
+
+def test_shared_descriptors_give_the_true_map():
+    generator = torch.Generator().manual_seed(0)
+    basis, mix, shared = (torch.randn(s, generator=generator) for s in ((30, 4), (4, 4), (30, 6)))
+    bases = torch.stack([basis, basis @ mix])
+    assert objectives.descriptor_loss(bases, shared.expand(2, -1, -1), agreement=0) < 1e-6
+
+
+@pytest.mark.parametrize("form", ["streamed", "stochastic", "full"])
+def test_training_lowers_both_losses(form, device):
+    for losses in trained(device, form=form, k=5, max_angle=0, bend=0).losses.values():
+        assert np.mean(losses[-8:]) < 0.9 * np.mean(losses[:3])
+
+
+def test_training_repeats_and_leaves_the_global_generator_alone():
+    state = torch.get_rng_state()
+    first, second = (trained("cpu", 3, validation=POSES[:2]) for _ in range(2))
+    assert first.losses == second.losses
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_matches_a_shuffled_copy_and_can_end_in_a_bijection(device):
+    network, order = ShapeNetwork.load(SAVED, device), np.random.default_rng(0).permutation(50)
+    ours, theirs = network.embed(copy := 3 * POSES[0][order] + 1, POSES[0])
+    np.testing.assert_allclose(ours, theirs[order], atol=1e-2)
+    np.testing.assert_allclose(theirs[network.match(copy, POSES[0])], ours, atol=1e-2)
+    assert len(set(network.match(POSES[0], POSES[1]))) < 50
+    assert sorted(network.match(POSES[0], POSES[1], bijective=True)) == list(range(50))
+
+
+def test_saving_keeps_the_answers(tmp_path, device):
+    network = trained(device, 2)
+    network.save(tmp_path / "network")
+    loaded = ShapeNetwork.load(tmp_path / "network", device)
+    np.testing.assert_array_equal(loaded.embed(*POSES[:2]), network.embed(*POSES[:2]))
+
+
+def test_a_stored_network_gives_its_old_answers():
+    embedded = ShapeNetwork.load(SAVED).embed(*POSES[:2])
+    stored = [[-0.5041, 0.0404, -0.8543, 0.3123], [-0.1685, 0.0212, -0.756, 0.3113]]
+    np.testing.assert_allclose(np.array(embedded)[:, 7], stored, atol=2e-3)
+
+
+@pytest.mark.parametrize("form", ["relu", "softmax", "stochastic"])
+def test_a_linear_map_is_learned_from_known_matches(form, device):
+    random = np.random.default_rng(0)
+    target, matches = random.normal(size=(30, 6)), random.permutation(30)
+    source = target[matches] @ np.linalg.qr(random.normal(size=(6, 6)))[0]
+    result = learn_linear_map(
+        source, target, matches, form=form, k=10, max_steps=300, learning_rate=0.05, device=device
+    )
+    assert result.recovered == 1
+    assert result.error < 0.1
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda network: network.fit(POSES[:1]), "at least two shapes"),
+        (lambda network: network.fit(POSES * np.nan), "NaN"),
+        (lambda network: network.fit(POSES, form="dense"), "form must be one of"),
+        (lambda network: network.match(POSES[0, :, :2], POSES[1]), "must have 3 coordinates"),
+        (lambda network: network.match(POSES[0], POSES[1, :9], bijective=True), "swap the two"),
+        (lambda network: network.load(__file__), "not a Matchless file"),
+        (lambda _: learn_linear_map(np.eye(2), np.eye(2), [1, 1]), "not a permutation"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(ShapeNetwork.load(SAVED))
