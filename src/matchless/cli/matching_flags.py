@@ -1,0 +1,144 @@
+"""The flags of ``match``, ``assign`` and ``verify``."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+
+class Metric(StrEnum):
+    sqeuclidean = "sqeuclidean"
+    euclidean = "euclidean"
+    cityblock = "cityblock"
+    cosine = "cosine"
+    dot = "dot"
+    mahalanobis = "mahalanobis"
+
+
+def cost(text: str) -> float:
+    """Return a whole number as an int, which keeps its digits past 2^53."""
+    return int(text) if text.lstrip("+-").isdecimal() else float(text)
+
+
+@dataclass(frozen=True)
+class TableFlags:
+    """How to read the input."""
+
+    columns: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Columns to use; * is a wildcard. Default: all with numbers."),
+    ] = None
+    id_column: Annotated[
+        str | None,
+        Option("--id", metavar="COLUMN", help="Column that names the rows. Default: 0, 1, ..."),
+    ] = None
+    header: Annotated[
+        bool | None,
+        Option("--header/--no-header", help="Whether tables start with column names."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class VectorFlags:
+    """What a pair of rows costs."""
+
+    split: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN[=VALUE]", help="Match one file's rows with 1 (or VALUE) to the rest."
+        ),
+    ] = None
+    metric: Annotated[Metric | None, Option(help="A pair's cost. Default: sqeuclidean.")] = None
+    standardize: Annotated[
+        bool, Option("--standardize", help="Give each column mean 0 and deviation 1 first.")
+    ] = False
+    covariance: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The matrix for mahalanobis. Default: pooled within sides."),
+    ] = None
+    caliper: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=WIDTH", help="Largest difference, in raw units. Repeatable."),
+    ] = None
+    groups: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Columns in which a pair must be equal.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class RuleFlags:
+    """Which matchings are allowed, and which is best."""
+
+    maximize: Annotated[bool, Option("--maximize", help="Seek the largest total.")] = False
+    partial: Annotated[
+        bool, Option("--partial", help="Make as many pairs as possible, then the cheapest.")
+    ] = False
+    max_cost: Annotated[
+        float | None, Option(parser=cost, metavar="COST", help="Forbid pairs that cost more.")
+    ] = None
+    unmatched_cost: Annotated[
+        float | None,
+        Option(parser=cost, metavar="COST", help="Minimise the sum of (cost - COST) over pairs."),
+    ] = None
+    row_capacity: Annotated[
+        str | None, Option(metavar="N|COLUMN|FILE", help="Most partners for each left row.")
+    ] = None
+    col_capacity: Annotated[
+        str | None, Option(metavar="N|COLUMN|FILE", help="Most partners for each on the right.")
+    ] = None
+    row_groups: Annotated[
+        str | None, Option(metavar="COLUMN|FILE", help="Left labels; only equal labels may pair.")
+    ] = None
+    col_groups: Annotated[
+        str | None, Option(metavar="COLUMN|FILE", help="Right labels, to go with --row-groups.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class MachineFlags:
+    """Where the work is done."""
+
+    threads: Annotated[
+        int | None, Option(min=1, metavar="N", help="Threads to use. Default: all cores.")
+    ] = None
+    device: Annotated[str | None, Option(metavar="cpu|cuda", help="Where to compute.")] = None
+    progress: Annotated[
+        bool | None,
+        Option("--progress/--no-progress", help="Show a bar. Default: in a terminal only."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class SolveFlags:
+    """How long to search, from where, and what to write."""
+
+    time_limit: Annotated[
+        float | None,
+        Option(min=0, metavar="SECONDS", help="Stop with the best pairs so far, and their gap."),
+    ] = None
+    warm_start: Annotated[
+        Path | None, Option(metavar="FILE", help="Start from a similar problem's certificate.")
+    ] = None
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Pairs as .csv, .tsv or .parquet."),
+    ] = None
+    unmatched: Annotated[
+        bool, Option("--unmatched", help="List the rows without a partner too.")
+    ] = False
+    certificate: Annotated[
+        Path | None, Option(metavar="FILE", help="Save the proof, for verify or --warm-start.")
+    ] = None
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the result as .png, .svg or .pdf.")
+    ] = None
+    as_json: Annotated[
+        bool, Option("--json", help="Give the summary as JSON; with -o, on standard output.")
+    ] = False
+
+
+EdgesFlag = Annotated[
+    bool, Option("--edges", help="The table lists the allowed pairs as left, right, cost.")
+]

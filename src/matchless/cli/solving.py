@@ -1,0 +1,70 @@
+"""The course of ``match`` and ``assign``: check the outputs, solve, write, report."""
+
+import sys
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+from matchless.assignment.result import Matching
+from matchless.cli import summaries
+from matchless.cli.matching_flags import MachineFlags, SolveFlags
+from matchless.cli.problems import Problem
+from matchless.files.atomic import check_output
+from matchless.files.certificates import load_certificate, save_certificate
+from matchless.files.output import check_table_format
+from matchless.files.pairs import write_pairs
+from matchless.files.text import split_member
+from matchless.runtime.extras import require
+
+_PLOT_FORMATS = (".png", ".svg", ".pdf", ".jpg")
+
+
+def check_outputs(flags: SolveFlags, inputs: list[Path]) -> None:
+    """Refuse, before any work is done, outputs that cannot be written or would destroy a file."""
+    outputs = [path for path in (flags.output, flags.certificate, flags.plot) if path is not None]
+    for path in outputs:
+        check_output(path, [split_member(source)[0] for source in inputs])
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise ValueError("--output, --certificate and --plot each need a file of their own.")
+    if flags.output is not None:
+        check_table_format(flags.output)
+    if flags.plot is not None:
+        require("matplotlib")
+        if flags.plot.suffix.lower() not in _PLOT_FORMATS:
+            raise ValueError(f"cannot draw {flags.plot}: end it in {', '.join(_PLOT_FORMATS)}.")
+
+
+def _plot(problem: Problem, result: Matching, path: Path) -> None:
+    from matchless.plots.matching import plot_matching
+    from matchless.plots.saving import save_figure
+
+    if (vectors := problem.vectors) is None:
+        figure = plot_matching(result)
+    else:
+        x, y = (vectors.x, vectors.y) if vectors.x.shape[1] <= 2 else problem.arrays
+        figure = plot_matching(result, x, y, vectors.names, units=summaries.units(problem))
+    save_figure(figure, path)
+
+
+def solve_and_report(problem: Problem, machine: MachineFlags, flags: SolveFlags) -> None:
+    """Solve ``problem``, write what ``flags`` ask for, and print the summary."""
+    earlier = flags.warm_start and load_certificate(flags.warm_start, problem.shape)
+    started = time.perf_counter()
+    result = problem.solve(**asdict(machine), time_limit=flags.time_limit, warm_start=earlier)
+    summary = summaries.summarise(problem, result, time.perf_counter() - started)
+    if not result.optimal:
+        summary["notes"].append(summaries.shortfall(result, flags.time_limit))
+
+    write_pairs(result, problem.left, problem.right, flags.output, flags.unmatched)
+    if flags.certificate is not None:
+        save_certificate(result, flags.certificate)
+    if not flags.as_json:
+        print(summaries.as_text(summary), file=sys.stderr)
+    elif flags.output is None:
+        print(summaries.as_json(summary), file=sys.stderr)
+    else:
+        print(summaries.as_json(summary))
+        if not result.optimal:
+            print(summary["notes"][-1], file=sys.stderr)
+    if flags.plot is not None:
+        _plot(problem, result, flags.plot)

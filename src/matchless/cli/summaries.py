@@ -1,0 +1,125 @@
+"""What ``match``, ``assign`` and ``verify`` say about their work, to people and to programs."""
+
+import json
+import math
+from typing import TYPE_CHECKING, Any
+
+from matchless.assignment.result import Matching
+from matchless.cli.problems import Problem
+from matchless.files.scales import balance
+
+if TYPE_CHECKING:
+    from matchless.assignment.checker import Verification
+
+_UNITS = {
+    "sqeuclidean": "squared Euclidean distance, in {} squared",
+    "euclidean": "Euclidean distance, in {}",
+    "cityblock": "sum of absolute differences, in {}",
+    "cosine": "1 - cosine of the angle, without unit",
+    "dot": "minus the inner product, in {} squared",
+    "mahalanobis": "Mahalanobis distance, in standard deviations",
+}
+
+
+def units(problem: Problem) -> str:
+    """Return what a cost means."""
+    if problem.vectors is None:
+        return "as given"
+    unit = "standard deviations" if problem.standardized else "the columns' units"
+    return _UNITS[problem.options["metric"]].format(unit)
+
+
+def number(value: float) -> str:
+    """Return an integer in full, and anything else to 13 digits."""
+    return str(value) if isinstance(value, int) else f"{value:.13g}"
+
+
+def as_json(summary: dict[str, Any]) -> str:
+    """Return strict JSON, in which a number that is not finite is null."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: plain(item) for key, item in value.items()}
+        value = value.item() if hasattr(value, "item") else value
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return json.dumps(plain(summary), indent=2)
+
+
+def summarise(problem: Problem, result: Matching, seconds: float) -> dict[str, Any]:
+    """Return the facts of a run."""
+    summary = {
+        "left": len(problem.left),
+        "right": len(problem.right),
+        "pairs": len(result.rows),
+        "unmatched_left": len(result.unmatched_rows),
+        "unmatched_right": len(result.unmatched_cols),
+        "total": result.total,
+        "optimal": result.optimal,
+        "gap": result.gap,
+        "seconds": round(seconds, 3),
+        "notes": list(problem.notes),
+    }
+    if (vectors := problem.vectors) is not None:
+        summary |= {"metric": problem.options["metric"], "units": units(problem)}
+        summary |= {"standardized": problem.standardized, "columns": vectors.names}
+        if vectors.names is not None:
+            before, after = balance(vectors.x, vectors.y, result.rows, result.cols)
+            summary["balance"] = {
+                name: {"before": before[j], "after": after[j]}
+                for j, name in enumerate(vectors.names)
+            }
+    return summary
+
+
+def shortfall(result: Matching, time_limit: float | None) -> str:
+    """Return the warning for a result that is not proved optimal."""
+    cause = "" if time_limit is None else f"Stopped at the time limit of {time_limit:g} s. "
+    bound = (
+        f"the best are better by at most {number(result.gap)}"
+        if math.isfinite(result.gap)
+        else "there is no bound yet, and rows may be unmatched that need not be"
+    )
+    return f"{cause}These pairs are NOT proved optimal: {bound}."
+
+
+def as_text(summary: dict[str, Any]) -> str:
+    """Return the facts of a run as a few lines."""
+    lines = [
+        f"Pairs      {summary['pairs']:,}, from {summary['left']:,} left and {summary['right']:,} "
+        f"right, in {summary['seconds']:.2f} s",
+        f"Total      {number(summary['total'])}{', proved optimal' * summary['optimal']}",
+    ]
+    if summary["unmatched_left"] or summary["unmatched_right"]:
+        left, right = summary["unmatched_left"], summary["unmatched_right"]
+        lines.append(f"Unmatched  {left:,} left, {right:,} right")
+    if "metric" in summary:
+        lines.append(f"Metric     {summary['metric']}: {summary['units']}")
+    if names := summary.get("columns"):
+        more = f" and {len(names) - 12:,} more" if len(names) > 12 else ""
+        lines.append(f"Columns    {', '.join(names[:12])}{more}")
+    return "\n".join(lines + [f"Note       {note}" for note in summary["notes"]])
+
+
+def summarise_verdict(problem: Problem, verdict: "Verification", pairs: int) -> dict[str, Any]:
+    """Return the facts of a check."""
+    facts = "valid", "optimal", "total", "gap", "tolerance"
+    return {name: getattr(verdict, name) for name in facts} | {
+        "pairs": pairs,
+        "problems": [problem.in_own_terms(sentence) for sentence in verdict.problems],
+        "notes": problem.notes,
+    }
+
+
+def verdict_as_text(summary: dict[str, Any]) -> str:
+    """Return the facts of a check as a few lines."""
+    if not summary["valid"]:
+        verdict = "NOT valid"
+    else:
+        verdict = "valid and optimal" if summary["optimal"] else "valid, but NOT proved optimal"
+    lines = [f"Verdict    {verdict}", f"Pairs      {summary['pairs']:,}"]
+    if summary["valid"]:
+        lines.append(f"Total      {number(summary['total'])}")
+        lines.append(f"Gap        {summary['gap']:.6g} (tolerance {summary['tolerance']:.3g})")
+    lines += [f"Problem    {sentence}" for sentence in summary["problems"]]
+    return "\n".join(lines + [f"Note       {note}" for note in summary["notes"]])

@@ -1,0 +1,159 @@
+"""A picture of a matching: its pairs, their costs, and the balance of each column."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from matchless.assignment.result import Matching
+from matchless.files.scales import balance
+
+_LEFT, _RIGHT, _IDLE, _LINE = "#d1495b", "#00798c", "#c8ccd0", "#555555"
+_MOST_POINTS = 2000
+_MOST_COLUMNS = 25
+_SKETCH_WIDTH = 256
+
+
+def _some(members: np.ndarray) -> np.ndarray:
+    if len(members) <= _MOST_POINTS:
+        return members
+    return np.random.default_rng(0).choice(members, _MOST_POINTS, replace=False)
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= 24 else f"{name[:23]}…"
+
+
+def _narrow(rows: Any) -> np.ndarray:
+    """Return dense ``rows`` of bounded width, by adding up columns with random signs."""
+    from scipy import sparse
+
+    if (width := rows.shape[1]) > _SKETCH_WIDTH:
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], width)
+        columns = np.arange(width)
+        rows = rows @ sparse.csr_array((signs, (columns, columns % _SKETCH_WIDTH)))
+    return np.asarray(rows.toarray() if sparse.issparse(rows) else rows, np.float64)
+
+
+def _project(parts: list[np.ndarray]) -> list[np.ndarray]:
+    """Return the left, right, left, right ``parts`` in a plane."""
+    width = parts[0].shape[1]
+    if width == 1:
+        return [np.column_stack([part, np.full(len(part), k % 2)]) for k, part in enumerate(parts)]
+    if width == 2:
+        return parts
+    together = np.concatenate(parts)
+    centre = together.mean(axis=0) if len(together) else np.zeros(width)
+    scaled = (together - centre) / (np.abs(together - centre).max(initial=0) or 1)
+    directions = np.linalg.eigh(scaled.T @ scaled)[1][:, :-3:-1]
+    return [(part - centre) @ directions for part in parts]
+
+
+def _draw_pairs(axes: Axes, result: Matching, x: Any, y: Any, names: Sequence[str] | None) -> None:
+    shown = _some(np.arange(len(result.rows)))
+    parts = [x[result.rows[shown]], y[result.cols[shown]]]
+    parts += [x[_some(result.unmatched_rows)], y[_some(result.unmatched_cols)]]
+    left, right, *idle = _project([_narrow(part) for part in parts])
+    size = float(np.clip(4000 / (len(shown) + 1), 3, 30))
+    kinds = (
+        ("unmatched", np.concatenate(idle), _IDLE),
+        ("right", right, _RIGHT),
+        ("left", left, _LEFT),
+    )
+    for label, points, colour in kinds:
+        if len(points):
+            axes.scatter(points[:, 0], points[:, 1], size, colour, linewidths=0, label=label)
+    lines = list(np.stack([left, right], axis=1))
+    axes.add_collection(LineCollection(lines, colors=_LINE, linewidths=0.5, alpha=0.5))
+    axes.legend(loc="upper right", markerscale=(30 / size) ** 0.5)
+
+    width = x.shape[1]
+    if width > 2:
+        labels = ["first principal direction", "second principal direction"]
+    else:
+        labels = [*map(_short, names or ["first coordinate", "second coordinate"][:width]), ""]
+    axes.set_xlabel(labels[0], parse_math=False)
+    axes.set_ylabel(labels[1], parse_math=False)
+    if width == 1:
+        axes.set_yticks([0, 1], ["left", "right"])
+    part = f"{len(shown):,} of " if len(shown) < len(result.rows) else ""
+    axes.set_title(f"{part}{len(result.rows):,} pairs")
+
+
+def _draw_positions(axes: Axes, result: Matching) -> None:
+    shown = _some(np.arange(len(result.rows)))
+    size = float(np.clip(4000 / (len(shown) + 1), 3, 60))
+    dots = axes.scatter(result.cols[shown], result.rows[shown], s=size, c=result.costs[shown])
+    axes.figure.colorbar(dots, ax=axes, label="cost")
+    part = f"{len(shown):,} of " if len(shown) < len(result.rows) else ""
+    axes.set(title=f"{part}{len(result.rows):,} pairs", xlabel="column", ylabel="row")
+    axes.set_xlim(-0.5, max(len(result.col_duals), 1) - 0.5)
+    axes.set_ylim(max(len(result.row_duals), 1) - 0.5, -0.5)
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_locator(MaxNLocator("auto", integer=True))
+
+
+def _draw_costs(axes: Axes, result: Matching, units: str) -> None:
+    costs = result.costs.astype(np.float64)
+    low, high = (costs.min(), costs.max()) if len(costs) else (0, 1)
+    if high - low <= 1e-9 * abs(high):  # Too close together to cut into bins.
+        low, high = low - (abs(low) / 2 or 1), high + (abs(high) / 2 or 1)
+    counts, edges = np.histogram(costs, 40, (low, high))
+    axes.stairs(counts, edges, fill=True, color=_RIGHT)
+    if counts.max() > 30 and counts.max() > len(costs) / 2:
+        axes.set_yscale("log")  # Or the few dear pairs, which matter most, would not show.
+    verdict = "proved optimal" if result.optimal else "NOT proved optimal"
+    axes.set(title=f"Total {result.total:,.7g}, {verdict}", ylabel="pairs")
+    axes.set_xlabel(units, parse_math=False)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+
+
+def _draw_balance(axes: Axes, result: Matching, x: Any, y: Any, names: Sequence[str]) -> None:
+    before, after = np.abs(balance(x, y, result.rows, result.cols))
+    order = np.argsort(before)[-_MOST_COLUMNS:]
+    heights = np.arange(len(order))
+    axes.hlines(heights, before[order], after[order], color=_IDLE, zorder=0)
+    axes.scatter(before[order], heights, facecolors="white", edgecolors=_LINE, label="before")
+    axes.scatter(after[order], heights, color=_LEFT, label="after")
+    axes.axvline(0.1, color=_LINE, linestyle=":", linewidth=1)
+    axes.set_yticks(heights, [_short(names[j]) for j in order], parse_math=False)
+    part = f", worst {len(order)} of {len(names):,} columns" if len(order) < len(names) else ""
+    axes.set(title=f"Balance{part}", xlabel="absolute standardized mean difference")
+    axes.legend(loc="lower right")
+
+
+def plot_matching(
+    result: Matching,
+    x: Any = None,
+    y: Any = None,
+    names: Sequence[str] | None = None,
+    *,
+    units: str = "cost",
+) -> Figure:
+    """Draw a sample of the pairs, the distribution of costs, and the columns' balance.
+
+    Args:
+        result: The matching.
+        x: The left vectors, an array or SciPy sparse rows. More than two dimensions are
+            projected. Without vectors, the pairs are drawn as positions in the matrix.
+        y: The right vectors.
+        names: A name for each column of dense vectors, which adds the panel of balance.
+        units: What a cost means.
+    """
+    has_balance = x is not None and names is not None
+    figure = Figure(figsize=(4.6 * (2 + has_balance), 4.4), layout="constrained")
+    panels = figure.subplots(1, 2 + has_balance)
+    if x is None:
+        _draw_positions(panels[0], result)
+    else:
+        _draw_pairs(panels[0], result, x, y, names)
+    _draw_costs(panels[1], result, units)
+    if x is not None and names is not None:
+        _draw_balance(panels[2], result, x, y, names)
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure
