@@ -1,0 +1,1 @@
+"""The data and the rivals of the ``similarity`` suite."""

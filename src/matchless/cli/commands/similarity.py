@@ -1,0 +1,248 @@
+"""``matchless similarity``: learn from a table of pairs, recommend and evaluate."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from matchless.cli.flag_groups import with_flag_groups
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from matchless.similarity import TwoTower
+
+
+class TowerKind(StrEnum):
+    ids = "ids"
+    linear = "linear"
+    mlp = "mlp"
+
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A file that fit wrote.")]
+Columns = Annotated[
+    str | None,
+    Option(metavar="ROW,COL[,VALUE]", help="Default: the first two, and a rating, label or value."),
+]
+Length = Annotated[int, Option("-k", min=1, metavar="N", help="The length of each list.")]
+Allow = Annotated[
+    Path | None, Option(metavar="FILE", help="Choose only among these column ids, one a line.")
+]
+Output = Annotated[
+    Path | None, Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file.")
+]
+
+
+@dataclass(frozen=True)
+class MachineFlags:
+    """Where to work."""
+
+    device: Annotated[str | None, Option(metavar="cpu|cuda", help="Default: cpu.")] = None
+    threads: Annotated[int | None, Option(min=1, metavar="N", help="Default: all cores.")] = None
+
+
+@dataclass(frozen=True)
+class TrainingFlags:
+    """Arguments of ``TwoTower``, under the same names."""
+
+    dimension: Annotated[int, Option(min=1, metavar="N", help="Of the embeddings.")] = 64
+    loss: Annotated[str | None, Option(metavar="squared|logistic", help="Default: by tower.")] = (
+        None
+    )
+    graded: Annotated[bool, Option("--graded", help="Fit the values, not only signs.")] = False
+    omega: Annotated[
+        float | None, Option(metavar="X", help="Weight of an unobserved pair. Default: searched.")
+    ] = None
+    regularization: Annotated[float | None, Option(metavar="X", help="Default: searched.")] = None
+    optimizer: Annotated[
+        str | None, Option(metavar="NAME", help="newton, alternating, gd, sampling or sogram.")
+    ] = None
+    max_steps: Annotated[int | None, Option(min=1, metavar="N", help="Of any one run.")] = None
+    time_limit: Annotated[float | None, Option(min=0, metavar="SECONDS", help="In all.")] = None
+    seed: Annotated[int, Option(min=0, metavar="N", help="Of the start and the split.")] = 0
+    host_cache: Annotated[
+        bool | None, Option(help="Keep the model off the GPU. Default: if it does not fit.")
+    ] = None
+    progress: Annotated[bool | None, Option(help="Show a bar. Default: in a terminal.")] = None
+
+
+def fit(
+    pairs: Annotated[Path, Argument(metavar="PAIRS", help="A table of row ids and column ids.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
+    training: TrainingFlags,
+    machine: MachineFlags,
+    columns: Columns = None,
+    row_features: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of row ids, numbers and words.")
+    ] = None,
+    col_features: Annotated[Path | None, Option(metavar="FILE", help="Likewise.")] = None,
+    towers: Annotated[
+        TowerKind, Option(help="Without features, linear is ids.")
+    ] = TowerKind.linear,
+    validation: Annotated[
+        float, Option(metavar="SHARE", help="Of the pairs, held back to choose settings by.")
+    ] = 0.2,
+    checkpoint: Annotated[
+        Path | None, Option(metavar="FILE", help="Save progress here, and resume from it.")
+    ] = None,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the training history.")] = None,
+) -> None:
+    """Learn which rows and columns go together, from a table of pairs that do."""
+    from matchless.files.atomic import check_output
+
+    taken = list(filter(None, (pairs, row_features, col_features)))
+    for path in filter(None, (output, checkpoint, plot)):
+        check_output(path, taken)
+        if any(path.resolve() == other.resolve() for other in taken):
+            raise ValueError(f"{path} is named twice; give each output a file of its own.")
+        taken.append(path)
+    if plot is not None:
+        from matchless.plots.saving import save_figure
+        from matchless.plots.similarity import plot_history
+    from matchless.similarity import MLP, IdTable, Linear, TwoTower
+    from matchless.similarity.interactions import read_interactions
+
+    tower = {"ids": IdTable, "linear": Linear, "mlp": MLP}[towers]()
+    model = TwoTower(row_tower=tower, col_tower=tower, **asdict(training), **asdict(machine))
+    table = read_interactions(pairs, columns=_names(columns))
+    with _process_group(model) as rank:
+        model.fit(
+            table,
+            row_features=row_features,
+            col_features=col_features,
+            validation=validation,
+            checkpoint=checkpoint,
+        )
+        model.save(output)
+    if rank == 0:
+        print(_summary(model, table.values.nnz, table.names), file=sys.stderr)
+        if plot is not None:
+            save_figure(plot_history(model.history), plot)
+
+
+def recommend(
+    model: Model,
+    machine: MachineFlags,
+    rows: Annotated[
+        list[str] | None, Argument(metavar="[ROW]...", help="Row ids. Default: every row.")
+    ] = None,
+    rows_from: Annotated[Path | None, Option(metavar="FILE", help="Row ids, one a line.")] = None,
+    k: Length = 10,
+    allow: Allow = None,
+    include_seen: Annotated[
+        bool, Option("--include-seen", help="Do not leave out the pairs trained on.")
+    ] = False,
+    output: Output = None,
+) -> None:
+    """Write row,col,rank,score: the best columns for each row."""
+    _check(output, model, rows_from, allow)
+    import numpy as np
+
+    from matchless.files.output import write_table
+
+    loaded = _load(model, machine)
+    if rows_from is not None:
+        rows = [*(rows or ()), *_id_list(rows_from, loaded.row_ids)]
+    allowed = allow and _id_list(allow, loaded.col_ids)
+    ids, scores = loaded.recommend(rows or None, k, allowed=allowed, exclude_seen=not include_seen)
+    asked = np.array(rows).astype(loaded.row_ids.dtype) if rows else loaded.row_ids
+    filled = np.nonzero(np.isfinite(scores))
+    table = {"row": asked[filled[0]], "col": ids[filled], "rank": filled[1] + 1}
+    write_table(table | {"score": scores[filled].astype(np.float64).round(6)}, output)
+
+
+def evaluate(
+    model: Model,
+    test: Annotated[Path, Argument(metavar="TEST", help="A table of held-out pairs.")],
+    machine: MachineFlags,
+    k: Length = 10,
+    columns: Columns = None,
+    exclude: Annotated[
+        Path | None, Option(metavar="FILE", help="More pairs to leave out of the lists.")
+    ] = None,
+    allow: Allow = None,
+    output: Output = None,
+) -> None:
+    """Write MAP, recall and NDCG of the recommendations against held-out pairs."""
+    _check(output, model, test, exclude, allow)
+    from matchless.files.output import write_table
+
+    loaded = _load(model, machine)
+    allowed = allow and _id_list(allow, loaded.col_ids)
+    scores = loaded.evaluate(test, k, columns=_names(columns), exclude=exclude, allowed=allowed)
+    write_table({name: [round(value, 6)] for name, value in asdict(scores).items()}, output)
+
+
+def _names(columns: str | None) -> list[str] | None:
+    return None if columns is None else [name.strip() for name in columns.split(",")]
+
+
+def _check(output: Path | None, *inputs: Path | None) -> None:
+    from matchless.files.atomic import check_output
+    from matchless.files.output import check_table_format
+
+    if output is not None:
+        check_output(output, filter(None, inputs))
+        check_table_format(output)
+
+
+def _load(path: Path, machine: MachineFlags) -> "TwoTower":
+    from matchless.similarity import TwoTower
+
+    model = TwoTower.load(path)
+    model.device, model.threads = machine.device, machine.threads
+    return model
+
+
+def _id_list(path: Path, known: "np.ndarray") -> list[str]:
+    """Return the first column of a file. A first line that is no id is taken for its heading."""
+    from matchless.files.tables import read_table
+
+    table = read_table(path, header=False)
+    ids = table.text(0)
+    return ids[1:] if len(ids) > 1 and ids[0] not in map(str, known.tolist()) else ids
+
+
+@contextmanager
+def _process_group(model: "TwoTower") -> Iterator[int]:
+    """Join the other processes that ``torchrun`` started, if it did, and yield this one's rank."""
+    from torch import distributed
+
+    if not distributed.is_available() or not distributed.is_torchelastic_launched():
+        yield 0
+        return
+    if model.device == "cuda":
+        model.device = f"cuda:{os.environ['LOCAL_RANK']}"
+    distributed.init_process_group("nccl" if model.device not in (None, "cpu") else "gloo")
+    try:
+        yield distributed.get_rank()
+    finally:
+        distributed.destroy_process_group()
+
+
+def _summary(model: "TwoTower", pairs: int, names: tuple[str, ...]) -> str:
+    *trials, final = model.history
+    values = f", with values from {names[2]!r}" if len(names) > 2 else ""
+    settings = ", ".join(f"{name} {value:.3g}" for name, value in asdict(final.settings).items())
+    chosen = "Not validated"
+    if scored := [run for run in trials if run.settings == final.settings]:
+        chosen = f"Best of {len(trials)} trials, with validation NDCG@20 {scored[0].score:.4f}"
+    return (
+        f"Learned from {pairs:,} pairs of {len(model.row_ids):,} rows ({names[0]!r}) and "
+        f"{len(model.col_ids):,} columns ({names[1]!r}){values}.\n"
+        f"{chosen}: {settings}.\nFinal run: {final.checks[-1].step} steps, {final.status}."
+    )
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+    for command in (fit, recommend, evaluate):
+        group.command(command.__name__)(with_flag_groups(command))
+    app.add_typer(group, name="similarity", help="Learn a similarity from pairs, and rank by it.")

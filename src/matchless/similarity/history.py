@@ -1,0 +1,63 @@
+"""The record of a fit."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The numbers that a fit searches for. ``TwoTower`` takes each under the same name."""
+
+    omega: float
+    regularization: float
+    popularity: float
+    feature_scale: float
+
+
+@dataclass(frozen=True)
+class Check:
+    """One look at a run, after ``step`` steps and ``seconds`` of training.
+
+    ``score`` is NDCG@20 on the validation pairs, or ``None`` in the final run.
+    """
+
+    step: int
+    seconds: float
+    objective: float
+    score: float | None
+
+
+@dataclass
+class Run:
+    """One training from a fresh start.
+
+    Attributes:
+        settings: What it was trained with.
+        final: Whether it made the model, rather than tried settings on the validation split.
+        checks: The looks at it, ever more widely spaced.
+        status: Why it ended: ``"stopped early"`` where validation stopped improving,
+            ``"converged"``, ``"no descent"`` where the line search found no lower point,
+            ``"diverged"``, ``"step limit"`` or ``"time limit"``. Empty while it runs.
+    """
+
+    settings: Settings
+    final: bool
+    checks: list[Check] = field(default_factory=list)
+    status: str = ""
+
+    @property
+    def best(self) -> Check:
+        """The first check with the highest score."""
+        return max(self.checks, key=lambda check: check.score or 0.0)
+
+    @property
+    def score(self) -> float:
+        """The highest validation score, or minus infinity without one."""
+        return max((c.score for c in self.checks if c.score is not None), default=-math.inf)
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Run":
+        """Undo ``dataclasses.asdict``."""
+        checks = [Check(**check) for check in saved["checks"]]
+        return cls(Settings(**saved["settings"]), saved["final"], checks, saved["status"])

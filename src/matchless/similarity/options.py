@@ -1,0 +1,110 @@
+"""What a two-tower model is to be, and how it is to be trained."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from torch import nn
+
+from matchless.runtime.checks import real_number, whole_number
+from matchless.similarity.alternating import Alternating
+from matchless.similarity.descent import GradientDescent, Newton, Optimizer
+from matchless.similarity.losses import LOSSES
+from matchless.similarity.stochastic import Sampling, SOGram
+from matchless.similarity.towers import MLP, IdTable, Linear
+
+Tower = IdTable | Linear | MLP | nn.Module
+
+OPTIMIZERS: dict[str, Optimizer] = {
+    "newton": Newton(),
+    "alternating": Alternating(),
+    "gd": GradientDescent(),
+    "sampling": Sampling(),
+    "sogram": SOGram(),
+}
+_MOST_DIMENSIONS = 8192
+
+
+@dataclass(eq=False)
+class Options:
+    """The arguments of ``TwoTower``. Each ``None`` is chosen for you.
+
+    Attributes:
+        dimension: The length of an embedding: 64, or what a module returns.
+        row_tower: ``IdTable()``, ``Linear()``, ``MLP()`` or a ``torch.nn.Module``, of which a copy
+            is trained. By default ``Linear()`` with features, and ``IdTable()`` without.
+        col_tower: Likewise. To share weights, give both sides the same module.
+        loss: ``"squared"``, the default for linear towers, or ``"logistic"``.
+        graded: Fit the pairs' values, under the squared loss, and not just their signs.
+        omega: The weight of an unobserved pair, where an observed one has weight one.
+        regularization: λ in ½λ‖θ‖². The loss is a sum over pairs, not a mean. If this and ``omega``
+            are both given, nothing is searched for, and validation only decides when to stop.
+        popularity: Unobserved pairs of a column with c observed ones weigh in proportion to
+            (1 + c) to this power.
+        feature_scale: How freely a built-in tower uses its features, against its ids.
+        optimizer: ``"newton"``, ``"alternating"``, ``"gd"``, ``"sampling"``, ``"sogram"``, or an
+            instance of their classes. By default alternating where it applies, and else Newton.
+        max_steps: The most steps of any one run.
+        time_limit: Seconds for the whole fit. It is looked at between steps.
+        seed: Decides the starting point and the validation split.
+        device: ``"cpu"`` or ``"cuda"``.
+        host_cache: On a GPU, keep parameters, embeddings and pairs in host memory and run only the
+            towers on the device. By default, only if they would not fit.
+        chunk_size: How many entities a tower takes at once. It changes memory, not results.
+        dtype: ``"float32"`` or ``"float64"``.
+        threads: How many CPU threads to use.
+        progress: Whether to show a bar; by default only in a terminal.
+    """
+
+    dimension: int | None = None
+    _: KW_ONLY
+    row_tower: Tower | None = None
+    col_tower: Tower | None = None
+    loss: str | None = None
+    graded: bool = False
+    omega: float | None = None
+    regularization: float | None = None
+    popularity: float | None = None
+    feature_scale: float | None = None
+    optimizer: str | Optimizer | None = None
+    max_steps: int | None = None
+    time_limit: float | None = None
+    seed: int = 0
+    device: Any = None
+    host_cache: bool | None = None
+    chunk_size: int | None = None
+    dtype: str = "float32"
+    threads: int | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        self.seed = whole_number(self.seed, "seed")
+        for name in ("dimension", "max_steps", "chunk_size", "threads"):
+            if getattr(self, name) is not None:
+                setattr(self, name, whole_number(getattr(self, name), name, least=1))
+        for name in ("omega", "regularization", "feature_scale", "time_limit"):
+            if getattr(self, name) is not None:
+                setattr(self, name, real_number(getattr(self, name), name, least=0))
+        if self.popularity is not None:
+            self.popularity = real_number(self.popularity, "popularity")
+        if self.regularization == 0:
+            raise ValueError("regularization must be above 0, or no one solution is the best.")
+        if (self.dimension or 0) > _MOST_DIMENSIONS:
+            raise ValueError(f"dimension may be {_MOST_DIMENSIONS:,}, but is {self.dimension:,}.")
+        for name in ("row_tower", "col_tower"):
+            if not isinstance(getattr(self, name), Tower | None):
+                raise TypeError(
+                    f"{name} must be IdTable(), Linear(), MLP() or a torch.nn.Module, "
+                    f"but is {getattr(self, name)!r}."
+                )
+        _choose(self.dtype, "dtype", ("float32", "float64"))
+        if self.loss is not None:
+            _choose(self.loss, "loss", tuple(LOSSES))
+        if self.optimizer is not None and not hasattr(self.optimizer, "steps"):
+            _choose(self.optimizer, "optimizer", tuple(OPTIMIZERS))
+        if self.graded and self.loss == "logistic":
+            raise ValueError("graded values need the squared loss; the logistic one takes signs.")
+
+
+def _choose(value: Any, name: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, but is {value!r}.")
