@@ -85,12 +85,13 @@ def _copy_reduced(matrix: np.ndarray, sign: float, cost: np.ndarray, shifts: np.
     n, width = cost.shape
     m = max(matrix.shape)
     tall = matrix.shape[0] > matrix.shape[1]
+    if tall:  # In the order of the source, which is the one that is not in the cache.
+        for j in range(m):
+            for i in range(n):
+                cost[i, j] = sign * matrix[j, i]
     for i in range(n):
         valid = 0
-        if tall:
-            for j in range(m):
-                cost[i, j] = sign * matrix[j, i]
-        else:
+        if not tall:
             for j in range(m):
                 cost[i, j] = sign * matrix[i, j]
         for j in range(m):
