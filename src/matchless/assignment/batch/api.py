@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from matchless.assignment.api import assign
 from matchless.assignment.batch import cpu
 from matchless.assignment.batch.problems import LONGEST_GPU_SIDE, Rules, matrices_of, pack
 from matchless.assignment.batch.results import InfeasibleProblemError, Matchings
 from matchless.assignment.dense import is_small
+from matchless.assignment.problem import Constraints, check_limit
 from matchless.assignment.result import InfeasibleError, Matching
-from matchless.runtime.checks import real_array, real_number
+from matchless.runtime.checks import real_array
 from matchless.runtime.devices import choose_device, is_tensor
 from matchless.runtime.extras import require
 from matchless.runtime.threads import thread_count
@@ -82,24 +84,16 @@ def fits(n: int, m: int, on_gpu: bool) -> bool:
 
 
 def _rules(maximize: bool, partial: bool, max_cost: Any, unmatched_cost: Any) -> Rules:
-    if maximize and (max_cost is not None or unmatched_cost is not None):
-        raise ValueError("maximize cannot be combined with max_cost or unmatched_cost.")
-    if partial and unmatched_cost is not None:
-        raise ValueError("give partial=True or unmatched_cost, not both.")
-    return Rules(
-        sign=-1.0 if maximize else 1.0,
-        partial=bool(partial) or (max_cost is not None and unmatched_cost is None),
-        max_cost=math.inf if max_cost is None else real_number(max_cost, "max_cost"),
-        unmatched_cost=(
-            math.inf if unmatched_cost is None else real_number(unmatched_cost, "unmatched_cost")
-        ),
-    )
+    sign = -1.0 if maximize else 1.0
+    if not partial and max_cost is None and unmatched_cost is None:
+        return Rules(sign, False, math.inf, math.inf)
+    asked = Constraints.check((0, 0), maximize, partial, max_cost, unmatched_cost, None, None, None)
+    price = asked.price if asked.goal == "price" else math.inf
+    return Rules(sign, asked.goal == "most", float(check_limit(max_cost)), float(price))
 
 
 def _alone(k: int, cost: Any, maximize: bool, options: dict[str, Any], threads: int) -> Matching:
     """Solve problem ``k`` with ``assign``, or raise its error with the problem's index."""
-    from matchless.assignment.api import assign
-
     try:
         return assign(cost, maximize, threads=threads, progress=False, **options)
     except InfeasibleError as error:

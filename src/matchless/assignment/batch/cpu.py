@@ -13,7 +13,9 @@ from matchless.assignment.dense import ROUGH, SOLVED, is_small, solve_dense
 from matchless.runtime.kernel import kernel
 from matchless.runtime.threads import Workers
 
-_SHARE = 2**17  # The costs that a thread takes at a time.
+# A thread takes this many costs at a time: enough to outweigh the hand-over, and few enough to
+# share the work evenly and let Ctrl-C land.
+_LEAST_SHARE, _MOST_SHARE = 2**16, 2**19
 
 
 def solve(packed: Packed, rules: Rules, threads: int | None) -> Solutions:
@@ -35,12 +37,15 @@ def solve(packed: Packed, rules: Rules, threads: int | None) -> Solutions:
     def solve_share(problems: np.ndarray) -> None:
         last_start, n, _, row_step = packed.layout[problems[-1], :4]
         start, stop = packed.layout[problems[0], 0], last_start + n * row_step
-        costs = np.require(packed.costs[start:stop], np.float64, "AW")
+        costs = np.require(packed.costs[start:stop], np.float64, ["A", "W"])
         _solve_each(costs, start, packed.layout, problems, *numbers, *solutions)
 
     if len(small):
-        cuts = np.flatnonzero(np.diff(packed.layout[small, 0] // _SHARE)) + 1
         with Workers(threads) as workers:
+            share = min(
+                max(len(packed.costs) // (4 * workers.count) + 1, _LEAST_SHARE), _MOST_SHARE
+            )
+            cuts = np.flatnonzero(np.diff(packed.layout[small, 0] // share)) + 1
             workers.map(solve_share, np.split(small, cuts))
     return solutions
 
