@@ -17,6 +17,7 @@ from matchless.shapes import ShapeNetwork, geodesic_error
 
 HELD_OUT = 3
 CLOUD_POINTS = 1000
+COLUMNS = "nearest", "refined", "bijection", "true map"
 
 
 def worms(count=30, rings=60, around=10):
@@ -34,13 +35,11 @@ def worms(count=30, rings=60, around=10):
 
 
 def guesses(network, source, target, truth):
-    """Return the target vertex of each source vertex, as nearest, bijective and true-map."""
-    ours, theirs = network.embed(source, target, matches=truth)
-    return [
-        network.match(source, target),
-        network.match(source, target, bijective=True),
-        KDTree(theirs).query(ours)[1],
-    ]
+    """Return the target point of each source point, in each of the ways that ``COLUMNS`` names."""
+    options = {"refine": 0}, {}, {"matches": truth}
+    plain, refined, ideal = (network.embed(source, target, **option) for option in options)
+    nearest = [KDTree(theirs).query(ours)[1] for ours, theirs in (plain, refined, ideal)]
+    return [*nearest[:2], matchless.match(*refined).cols, nearest[2]]
 
 
 def raw_guesses(source, target):
@@ -64,7 +63,7 @@ def score(networks, poses, faces):
             found += guesses(network, *clouds, truth)
         errors.append(geodesic_error(target, faces, kept[np.array(found)], kept[truth]))
     errors = np.mean(errors, axis=(0, 2))
-    return errors[:2], errors[2:].reshape(-1, 3)
+    return errors[:2], errors[2:].reshape(-1, len(COLUMNS))
 
 
 def plot_samples(forms, times, errors, raw):
@@ -73,7 +72,7 @@ def plot_samples(forms, times, errors, raw):
 
     figure = Figure(figsize=(8, 3), layout="constrained")
     sampled = [index for index, form in enumerate(forms) if form.isdigit()]
-    panels = {"ms a step of the basis": np.array(times), "mean geodesic error": errors[:, 0]}
+    panels = {"ms a step of the basis": np.array(times), "mean geodesic error": errors[:, 1]}
     for axes, (label, values) in zip(figure.subplots(1, 2), panels.items(), strict=True):
         axes.semilogx([int(forms[i]) for i in sampled], values[sampled], "o-", label="stochastic")
         for index in sorted(set(range(len(forms))) - set(sampled)):
@@ -93,7 +92,7 @@ def main(arguments=None):
         "--forms", nargs="+", default=["streamed"], help="full, streamed, or k for stochastic."
     )
     parser.add_argument("--width", type=int, default=12, help="The paper's is 64.")
-    parser.add_argument("--points", type=int, default=200)
+    parser.add_argument("--points", type=int, default=120)
     parser.add_argument(
         "--steps", type=int, default=400, help="For the basis; descriptors take 3 times as many."
     )
@@ -109,20 +108,22 @@ def main(arguments=None):
     networks, times = [], []
     for form in settings.forms:
         network = ShapeNetwork(width=settings.width, device=settings.device)
-        fit = partial(network.fit, poses[:-HELD_OUT], points=settings.points)
+        fit = partial(
+            network.fit, poses[:-HELD_OUT], points=settings.points, batch=16, max_angle=60
+        )
         options = {"form": "stochastic", "k": int(form)} if form.isdigit() else {"form": form}
-        fit(basis_steps=0, descriptor_steps=0)  # Torch's imports stay off the clock.
+        fit(basis_steps=1, descriptor_steps=0, **options)  # Torch's imports stay off the clock.
         start = time.perf_counter()
         fit(basis_steps=settings.steps, descriptor_steps=0, **options)
         times.append(1000 * (time.perf_counter() - start) / settings.steps)
         networks.append(fit(basis_steps=0, descriptor_steps=3 * settings.steps))
 
     raw, errors = score(networks, poses[-HELD_OUT:], faces)
-    print(f"{'geodesic error':<20}{'nearest':>9}{'bijection':>10}{'true map':>10}{'ms a step':>11}")
-    print(f"{'raw coordinates':<20}{raw[0]:>9.4f}{raw[1]:>10.4f}")
+    print(f"{'geodesic error':<20}", *(f"{name:>10}" for name in (*COLUMNS, "ms a step")))
+    print(f"{'raw coordinates':<20} {raw[0]:>10.3f} {'':>10} {raw[1]:>10.3f}")
     for form, row, spent in zip(settings.forms, errors, times, strict=True):
         name = f"stochastic, k = {form}" if form.isdigit() else form
-        print(f"{name:<20}{row[0]:>9.4f}{row[1]:>10.4f}{row[2]:>10.4f}{spent:>11.1f}")
+        print(f"{name:<20}", *(f"{error:>10.3f}" for error in row), f"{spent:>10.1f}")
 
     if settings.picture or settings.chart:
         from matchless.plots.saving import save_figure

@@ -19,5 +19,6 @@ def test_kissing_alignment():
 def test_shape_network(monkeypatch):
     monkeypatch.setattr(shape_network, "CLOUD_POINTS", 60)
     raw, errors = shape_network.main(["--steps", "25", "--width", "8", "--points", "60"])
-    assert errors.shape == (1, 3)
-    assert 0 < errors[0, 2] < raw[0] < 1
+    assert errors.shape == (1, 4)
+    assert 0 < raw[0] < 1
+    assert 0 < errors[0, 3] < errors[0, 0] < 1  # The true map beats a barely trained estimate.

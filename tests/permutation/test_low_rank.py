@@ -95,6 +95,14 @@ def test_fused_attention_in_float32_with_a_learned_scale(device):
     assert_same_values_and_gradients(p @ x, theirs, [v, w, x, scale], 2e-4)
 
 
+def test_many_entries_at_once(device):
+    v, w, _ = leaves(device, torch.float32)
+    rows, cols = np.random.default_rng(0).integers(N, size=(2, 12_000))
+    ours = LowRankPermutation.from_factors(v[0], w, threshold=0.2).entries(rows, cols)
+    theirs = FORMS["relu"][1](cosines(v[0], w))[rows, cols]
+    assert_same_values_and_gradients(ours, theirs, [v, w], 1e-3)
+
+
 @pytest.mark.parametrize("k", [1, 5, N - 1])
 def test_a_sample_is_the_softmax_over_its_columns(k, device, small_blocks):
     v, w, x = inputs = leaves(device)

@@ -6,7 +6,9 @@ import torch
 from torch.nn.functional import normalize
 
 from examples.shape_network import worms
+from matchless import match
 from matchless.shapes import ShapeNetwork, learn_linear_map, objectives
+from matchless.shapes.pointnet import PointNet
 
 POSES, _ = worms(6, rings=10, around=5)
 SAVED = Path(__file__).with_name("saved_network.safetensors")
@@ -64,6 +66,20 @@ def test_matches_a_shuffled_copy_and_can_end_in_a_bijection(device):
     assert sorted(network.match(POSES[0], POSES[1], bijective=True)) == list(range(50))
 
 
+def test_refining_lowers_the_cost_of_the_best_bijection():
+    network = ShapeNetwork.load(SAVED)
+    costs = [match(*network.embed(*POSES[:2], refine=rounds)).total for rounds in (0, 1, 5)]
+    assert costs[0] > costs[1] >= costs[2]
+
+
+def test_a_larger_cloud_is_pooled_as_its_subsets_are_on_average(device):
+    pointnet, features = PointNet(2, 1, 1).to(device), torch.randn(2, 9, 5, device=device)
+    pointnet(torch.randn(2, 3, 3, device=device))
+    subsets = torch.combinations(torch.arange(9), 3)
+    expected = features[:, subsets].amax(2).mean(1)
+    torch.testing.assert_close(pointnet.eval()._pool(features), expected)
+
+
 def test_saving_keeps_the_answers(tmp_path, device):
     network = trained(device, 2)
     network.save(tmp_path / "network")
@@ -72,8 +88,8 @@ def test_saving_keeps_the_answers(tmp_path, device):
 
 
 def test_a_stored_network_gives_its_old_answers():
-    embedded = ShapeNetwork.load(SAVED).embed(*POSES[:2])
-    stored = [[-0.5041, 0.0404, -0.8543, 0.3123], [-0.1685, 0.0212, -0.756, 0.3113]]
+    embedded = ShapeNetwork.load(SAVED).embed(*POSES[:2], refine=0)
+    stored = [[-0.3337, -0.742, -0.1502, 0.1683], [-0.2854, -0.5808, -0.1826, 0.2125]]
     np.testing.assert_allclose(np.array(embedded)[:, 7], stored, atol=2e-3)
 
 

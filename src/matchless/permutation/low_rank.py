@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from matchless.permutation.codes import spherical_code
 from matchless.permutation.forms import Form
+from matchless.permutation.pairs import pair_products
 from matchless.permutation.ranks import check_rank, checked_threshold, rank_for
 from matchless.permutation.rounding import round_factors
 from matchless.permutation.sampled import SampledPermutation
@@ -234,7 +235,7 @@ class LowRankPermutation(nn.Module):
             as_indices(rows, "rows", v.shape[-2], v.device),
             as_indices(cols, "cols", w.shape[-2], v.device),
         )
-        scores = form.scores(self.cosines(rows.flatten(), cols.flatten()))
+        scores = form.scores(pair_products(v, w, rows.flatten(), cols.flatten()))
         if form.softmax:
             distinct, inverse = rows.flatten().unique(return_inverse=True)
 
@@ -246,16 +247,6 @@ class LowRankPermutation(nn.Module):
             totals = map_rows(total, self._width(v), take_rows(v, distinct))
             scores = (scores - totals[..., inverse, 0]).exp()
         return scores.reshape((*self.shape[:-2], *rows.shape))
-
-    def cosines(self, rows: Tensor, cols: Tensor) -> Tensor:
-        """Return ``S[..., rows, cols]``, for two int64 vectors on the factors' device."""
-        v, w = self.factors()
-
-        def products(rows: Tensor, cols: Tensor) -> Tensor:
-            return (take_rows(v, rows[:, 0]) * take_rows(w, cols[:, 0])).sum(-1, keepdim=True)
-
-        width = self._width(v) // w.shape[-2] * self.rank
-        return map_rows(products, width, rows[:, None], cols[:, None])[..., 0]
 
     def row_sums(self) -> Tensor:
         """Return the sum of each row, shape ``(..., n)``."""

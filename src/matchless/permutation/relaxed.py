@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from matchless.assignment.api import assign, match
 from matchless.permutation.low_rank import LowRankPermutation, sum_penalty
+from matchless.permutation.pairs import pair_products
 from matchless.runtime.checks import finite_array, real_number, whole_number
 from matchless.runtime.devices import choose_device
 from matchless.runtime.progress import Progress
@@ -175,19 +176,19 @@ def _sparse_assignment(cost: Any, absent_is_zero: bool, rank: int, descent: _Des
     n, device = cost.shape[0], descent.device
     optimum = _optimum_with_zeros(cost) if absent_is_zero else assign(cost, progress=False).total
     p, scaled = descent.start(n, rank), _scaled(cost.data, device)
-    stored = torch.tensor(np.repeat(np.arange(n) * n, np.diff(cost.indptr)) + cost.indices)
-    stored = stored.to(device)
+    pattern = np.repeat(np.arange(n) * n, np.diff(cost.indptr)) + cost.indices
+    stored = torch.tensor(pattern, device=device)
 
     def loss(share: float) -> Tensor:
         cells = stored
         if absent_is_zero:
-            cells = torch.cat([stored, _absent_cells(stored, n, descent.random)])
+            cells = torch.cat([stored, _absent_cells(pattern, n, descent.random).to(device)])
         rows = cells // n
         cols = cells - rows * n
         # Logits lie within ±40, so their exponentials fit float32 without a shift.
-        weights = (_SCALE * share * p.cosines(rows, cols)).exp()
+        weights = (_SCALE * share * pair_products(*p.factors(), rows, cols)).exp()
         totals = weights.new_zeros(n).scatter_add(0, rows, weights)
-        weights = weights * (-totals.clamp(min=1e-30).log()).exp().gather(0, rows)
+        weights = weights / totals.gather(0, rows)
         penalty = sum_penalty(weights.new_zeros(n).scatter_add(0, cols, weights))
         return scaled @ weights[: len(stored)] + 20 * penalty
 
@@ -195,7 +196,7 @@ def _sparse_assignment(cost: Any, absent_is_zero: bool, rank: int, descent: _Des
     if absent_is_zero:
         order, conflicts = p.to_indices(progress=False).cpu().numpy(), _conflicts(p)
     else:
-        cosines = p.cosines(stored // n, stored % n).detach().cpu().numpy()
+        cosines = pair_products(*p.factors(), stored // n, stored % n).detach().cpu().numpy()
         scores = sparse.csr_array((2 + cosines, cost.indices, cost.indptr), cost.shape)
         order = assign(scores, maximize=True, progress=False).cols
         conflicts = n - len(np.unique(scores.argmax(1)))
@@ -203,13 +204,14 @@ def _sparse_assignment(cost: Any, absent_is_zero: bool, rank: int, descent: _Des
     return Relaxation(order, total, optimum, conflicts)
 
 
-def _absent_cells(stored: Tensor, n: int, random: np.random.Generator) -> Tensor:
+def _absent_cells(stored: np.ndarray, n: int, random: np.random.Generator) -> Tensor:
     """Draw about as many distinct cells as are stored, in order, and drop those that are."""
     count = max(len(stored), n)
     gaps = (random.standard_exponential(count) * (n * n / count - 1) + 1.5).astype(np.int64)
-    cells = torch.from_numpy(gaps).to(stored.device).cumsum(0) - 1
-    ends = nn.functional.pad(stored, (0, 1), value=-1)
-    return cells[(cells < n * n) & (ends[torch.searchsorted(stored, cells)] != cells)]
+    cells, ends = gaps.cumsum() - 1, np.append(stored, -1)
+    return torch.from_numpy(
+        cells[(cells < n * n) & (ends[np.searchsorted(stored, cells)] != cells)]
+    )
 
 
 def _optimum_with_zeros(cost: sparse.csr_array) -> float:

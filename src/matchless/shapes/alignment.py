@@ -194,10 +194,10 @@ class _Refiner:
         """Return the pose at which pairs stop changing, and the reach that their distances ask."""
         reach = max(reach, _LEAST_REACH)
         for _ in range(rounds):
-            pairs = self._pair(pose.apply(points), reach)
-            if len(pairs.rows) == 0:
+            rows, cols = self._pair(pose.apply(points), reach)
+            if len(rows) == 0:
                 break
-            ours, theirs = points[pairs.rows], self.target[pairs.cols]
+            ours, theirs = points[rows], self.target[cols]
             before, pose = pose, procrustes(ours, theirs, reflection=self.reflection)
             typical = np.median(np.linalg.norm(pose.apply(ours) - theirs, axis=1))
             wider, reach = reach, np.clip(_REACH_IN_MEDIANS * typical, _LEAST_REACH, reach)
@@ -206,10 +206,11 @@ class _Refiner:
                 break
         return pose, reach
 
-    def _pair(self, points: np.ndarray, reach: float) -> Matching:
+    def _pair(self, points: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
         distances, cols = self.tree.query(points, _CANDIDATES, 0, 2, reach, self.threads)
         near = np.isfinite(distances)
-        starts = np.append(0, near.sum(1).cumsum())
-        shape = len(points), len(self.target)
-        costs = sparse.csr_array((distances[near] ** 2, cols[near], starts), shape)
-        return assign(costs, unmatched_cost=reach**2, threads=1, progress=False)
+        in_play, cols = np.unique(cols[near], return_inverse=True)
+        starts, shape = np.append(0, near.sum(1).cumsum()), (len(points), len(in_play))
+        costs = sparse.csr_array((distances[near] ** 2, cols, starts), shape)
+        pairs = assign(costs, unmatched_cost=reach**2, threads=1, progress=False)
+        return pairs.rows, in_play[pairs.cols]

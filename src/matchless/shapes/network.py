@@ -28,6 +28,7 @@ from matchless.shapes.training import Batches, checked_shapes, in_unit_ball, tra
 
 _KIND = "shape network"
 _VALIDATION_BATCHES = 4
+_ROUNDS, _REFINING_POINTS = 10, 1000
 
 
 class ShapeNetwork(nn.Module):
@@ -163,11 +164,26 @@ class ShapeNetwork(nn.Module):
         return self
 
     @torch.no_grad()
-    def embed(self, source: Any, target: Any, matches: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    def embed(
+        self,
+        source: Any,
+        target: Any,
+        *,
+        refine: int = _ROUNDS,
+        matches: Any = None,
+        threads: int | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return a vector for each point of two clouds, such that partners lie close together.
 
-        With ``matches``, the true row of ``target`` for each row of ``source``, the map between
-        the bases comes from those and not from the descriptors. That rates the basis alone.
+        Args:
+            source: Shape ``(n, 3)``.
+            target: Shape ``(m, 3)``.
+            refine: Rounds in which samples of both are matched exactly, and the map between the
+                bases is fitted again. They assume that both clouds cover the whole shape, and are
+                dense in the same parts of it. The paper has none.
+            matches: The true row of ``target`` for each row of ``source``. The map then comes
+                from those alone, which rates the basis without the descriptors.
+            threads: For the exact solver.
         """
         self.eval()
         clouds = [
@@ -180,6 +196,7 @@ class ShapeNetwork(nn.Module):
                 objectives.least_squares(theirs, self.descriptors(clouds[1])[0]),
                 objectives.least_squares(ours, self.descriptors(clouds[0])[0]),
             )
+            linear_map = _refined(linear_map, ours, theirs, whole_number(refine, "refine"), threads)
         else:
             matches = as_indices(matches, "matches", len(theirs), self.device)
             if matches.shape != (len(ours),):
@@ -195,15 +212,16 @@ class ShapeNetwork(nn.Module):
         target: Any,
         *,
         bijective: bool = False,
+        refine: int = _ROUNDS,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> np.ndarray:
         """Return the row of ``target`` for each row of ``source``.
 
-        Each point takes the nearest in the embedding. If ``bijective``, no two take the same one,
+        Each point takes the nearest in ``embed``. If ``bijective``, no two take the same one,
         and the exact solver makes the sum of squared distances least.
         """
-        ours, theirs = self.embed(source, target)
+        ours, theirs = self.embed(source, target, refine=refine, threads=threads)
         if not bijective:
             return KDTree(theirs).query(ours, workers=thread_count(threads))[1]
         if len(ours) > len(theirs):
@@ -225,6 +243,25 @@ class ShapeNetwork(nn.Module):
         network = cls(**settings, device=device)
         network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
         return network
+
+
+def _refined(
+    linear_map: Tensor, ours: Tensor, theirs: Tensor, rounds: int, threads: int | None
+) -> Tensor:
+    """Improve the map under which ``theirs`` lies on ``ours``."""
+    count = min(len(ours), len(theirs), _REFINING_POINTS)
+    if count <= 2 * len(linear_map):  # Any pairs at all could be fitted.
+        return linear_map
+
+    def sample(embedded: Tensor) -> Tensor:
+        """Return rows evenly spread along one direction, whatever order they came in."""
+        return embedded.sum(1).argsort()[np.arange(count) * len(embedded) // count]
+
+    ours, theirs = ours[sample(ours)], theirs[sample(theirs @ linear_map)]
+    for _ in range(rounds):
+        pairs = match(ours.cpu(), (theirs @ linear_map).cpu(), threads=threads, progress=False)
+        linear_map = objectives.least_squares(theirs[pairs.cols.tolist()], ours)
+    return linear_map
 
 
 @contextmanager

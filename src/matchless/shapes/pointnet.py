@@ -2,6 +2,7 @@
 
 import itertools
 
+import torch
 from torch import Tensor, nn
 
 
@@ -22,8 +23,11 @@ class PointNet(nn.Module):
         depth: The number of layers of ``4 * width`` in the head.
     """
 
+    trained_points: Tensor
+
     def __init__(self, outputs: int, width: int, depth: int) -> None:
         super().__init__()
+        self.register_buffer("trained_points", torch.tensor(0))
         self.local = _layers(3, *[width] * 3, *[2 * width] * 3, 16 * width)
         self.summary = _layers(16 * width, 4 * width, 4 * width)
         # One layer on the joined features, in two parts: the summary is not copied to each point.
@@ -33,13 +37,30 @@ class PointNet(nn.Module):
             nn.BatchNorm1d(8 * width),
             nn.ReLU(True),
             *_layers(8 * width, *[4 * width] * depth),
-            nn.Dropout(0.3),
+            nn.Dropout(0.3 * min(width / 64, 1) ** 2),  # A narrow network has no units to spare.
             nn.Linear(4 * width, outputs),
         )
 
     def forward(self, points: Tensor) -> Tensor:
         batch, n, _ = points.shape
         local = self.local(points.flatten(0, 1)).view(batch, n, -1)
-        summary = self.summary(local.max(1).values)
+        summary = self.summary(self._pool(local))
         joined = self.from_local(local) + self.from_summary(summary)[:, None]
         return self.head(joined.flatten(0, 1)).view(batch, n, -1)
+
+    def _pool(self, features: Tensor) -> Tensor:
+        """Return each feature's maximum over as many points as a training cloud had.
+
+        A maximum grows with the number of points, which would mislead the layers after it. So a
+        larger cloud gives the expected maximum of a random subset.
+        """
+        n = features.shape[1]
+        if self.training:
+            self.trained_points.fill_(n)
+        if self.training or not 0 < (k := int(self.trained_points)) < n:
+            return features.max(1).values
+        # The chance that a subset misses all of the 1, 2, ... greatest values. It soon vanishes.
+        ranks = torch.arange(min(n - k + 1, 20 * n // k), device=features.device)
+        missed = (1 - k / (n - ranks).double()).cumprod(0)
+        chances = -missed.diff(prepend=missed.new_ones(1))
+        return chances.to(features.dtype) @ features.topk(len(ranks), 1).values
