@@ -43,12 +43,12 @@ def _child(pipe, prepare, arguments, repeats, limit):
         pipe.send(Run(failure=f"{type(error).__name__}: {error}"[:60]))
 
 
-def measure(prepare, *arguments, limit=60.0, repeats=1):
+def measure(prepare, *arguments, limit=60.0, repeats=1, setup=600.0):
     """Time ``prepare(*arguments)()`` in a fresh process, as the best of up to ``repeats`` calls.
 
     ``prepare`` is a module-level function that makes the input, imports and warms up, and returns
-    the job. Only the job is timed, and it is stopped after ``limit`` seconds. Peak memory is the
-    whole process's.
+    the job. Only the job is timed. It is stopped after ``limit`` seconds, and ``prepare`` after
+    ``setup``. Peak memory is the whole process's.
     """
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe(duplex=False)
@@ -56,6 +56,8 @@ def measure(prepare, *arguments, limit=60.0, repeats=1):
     process.start()
     theirs.close()
     try:
+        if not ours.poll(setup):
+            return Run(failure="stalled")
         if failed := ours.recv():
             return failed
         return ours.recv() if ours.poll(limit) else Run(failure=f"> {limit:.3g} s")

@@ -14,6 +14,7 @@ from benchmarks.harness import Run, measure, print_row
 from benchmarks.peers import LIKELY_FASTEST, allowed, matrix_of
 
 OURS = "Matchless"
+_PEER_SETUP = 10  # Seconds. Some peers never end on some small problems.
 _TOLERANCE = 1e-9  # Of the total.
 
 
@@ -155,7 +156,8 @@ def race(case, peers, settings, ours=solve, pairs_of=lambda answer: answer, repe
     scores = {} if run.failure else {OURS: score(problem, options, pairs_of(run.value))}
     first = LIKELY_FASTEST.get(case.option or case.family)
     for name in sorted(peers, key=lambda name: name != first):
-        run = measure(prepare, peers[name], case, settings.data, 200, limit=limit, repeats=repeats)
+        job = (prepare, peers[name], case, settings.data, 200)
+        run = measure(*job, limit=limit, repeats=repeats, setup=_PEER_SETUP)
         runs[name] = Run(failure="cannot") if run.failure.startswith("NotImplemented") else run
         if not run.failure:
             scores[name] = score(problem, options, run.value)

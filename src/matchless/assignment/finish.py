@@ -41,32 +41,43 @@ def finish(market: Market, spread: float, slack: float, rough: bool) -> Solution
     v[:] = -np.ceil(market.prices) if whole else -market.prices
     radius = max(power_of_two(spread / E("RAD", 64)), float(whole))
     slack, random = max(slack, float(whole)), np.random.default_rng(0)
-    rows, fresh, checks = market.rows, False, 2
+    rows, fresh, checks, stuck = market.rows, False, 2, 0
     while True:
         if whole:
             np.ceil(lists.bounds, out=lists.bounds)
-        undone = flow.settle(lists.edges, rows, problem.row_ceilings)
+        overshoot = u[rows]
+        flow.settle(lists.edges, rows, problem.row_ceilings)
+        overshoot = (overshoot - u[rows]).max(initial=0)
+        if fresh and stuck:
+            slack *= E("SF",8) if overshoot < slack * E("OV",.5) else E("SO",2)
         market.prices = -v
         if fresh:
-            market.misses[rows[undone]] += 1
             # Rounding or blur may have left a new bound too low to prove anything.
             unsure = rows[(u > lists.bounds + _margins(market, u))[rows]]
             if len(unsure):
                 market.rescan(unsure, 0.0, precise=True)
                 flow.settle(lists.edges, unsure, problem.row_ceilings)
-        w = flow.work
-
+        w=flow.work
+        from matchless.assignment.solver import log
         ceilings = np.minimum(problem.row_ceilings, np.maximum(lists.bounds, u) + slack)
-        roots = np.flatnonzero((flow.needs[:n] > 0) & (u < ceilings))
+        limits = np.minimum(problem.col_ceilings, v + slack)
+        most, edges, first = int(E("MOST",64)), None, None
         try:
-            if len(roots):
-                flow.augment(lists.edges, random.permutation(roots), ceilings, radius, run)
-            market.prices = -v
-            dear = np.flatnonzero((flow.needs[n:] > 0) & (v < problem.col_ceilings))
-            if len(dear) and not problem.closed:
-                ceilings = np.minimum(problem.col_ceilings, v + slack)
-                edges = lists.by_column(u, -v, float((ceilings - v)[dear].max()))
-                flow.augment(edges, n + random.permutation(dear), ceilings, radius, run)
+            while True:
+                roots = np.flatnonzero((flow.needs[:n] > 0) & (u < ceilings))
+                first = len(roots) if first is None else first
+                w1=flow.work
+                if len(roots):
+                    flow.augment(lists.edges, random.permutation(roots) if E("SH",1) else roots, ceilings, radius, most, run)
+                busy = ((flow.needs[:n] > 0) & (u < ceilings)).any()
+                dear = np.flatnonzero((flow.needs[n:] > 0) & (v < limits))
+                if E("VV",0): log(market,"    most",most,len(roots),len(dear),(flow.work-w1)/n/32)
+                if len(dear) and (not problem.closed or (busy and E("BI",1) and most>=E("BM",0))):
+                    edges = edges or lists.by_column(u, -v, np.inf)
+                    flow.augment(edges, n + random.permutation(dear), limits, radius, most, run)
+                elif not busy:
+                    break
+                most *= int(E("MG",4))
         finally:
             before, market.prices, market.lots = market.prices, -v, flow.lots()
             market.lowered(before)
@@ -75,27 +86,9 @@ def finish(market: Market, spread: float, slack: float, rough: bool) -> Solution
         ).sum()
         margins = _margins(market, u)
         rows, fresh = np.flatnonzero(u > lists.bounds + margins), True
-        from matchless.assignment.solver import log
-
-        log(
-            market,
-            "finish roots",
-            len(roots),
-            "back",
-            len(dear),
-            "work",
-            (flow.work - w) / n / 32,
-            "stuck",
-            stuck,
-            "stale",
-            len(rows),
-            "slack",
-            slack / spread,
-        )
-        if rough and not stuck and len(roots) <= n * E("RO", 0.02):
+        log(market,"finish roots",first,"work",(flow.work-w)/n/32,"stuck",stuck,"stale",len(rows),"slack",slack/spread)
+        if rough and not stuck and first <= n * E("RO", 0.02):
             return Solution(market.lots, u, v)
-        if stuck:
-            slack *= E("SF", 2)
         if len(rows):
             market.rescan(rows, middle(margins) / 4)
         elif not stuck:

@@ -33,7 +33,6 @@ class Market:
     Attributes:
         prices: What each column charges; the negative of its dual.
         lots, bids: The pairs made so far, and the bid on each.
-        misses: How often a rescan has shown each row a better column than it held.
     """
 
     def __init__(self, problem: Transport, prices: np.ndarray, run: Run) -> None:
@@ -43,7 +42,6 @@ class Market:
         self.lots, self.bids, self._earlier = Lots.none(), np.empty(0), Lots.none()
         self.rows = np.arange(n)
         self.length = int(E("KL", 16)) if problem.cost.local else int(E("KH", 32))
-        self.misses = np.zeros(n, np.int64)
         self.scanned = self.work = 0
 
     def rescan(self, rows: np.ndarray, blur: float, precise: bool = False) -> None:
@@ -55,9 +53,6 @@ class Market:
         # A row that may stay unfilled gets room for more partners only as it finds them.
         partners = np.where(problem.row_ceilings[rows] < np.inf, held, np.maximum(due, held))
         grades = np.ceil(np.log2(1 + partners // (self.length // 2))).astype(int)
-        # A row that keeps missing keeps more, and in the end everything, so the solver cannot cycle.
-        kept = 1 << np.log2(1 + self.misses[rows] // int(E("MS", 3))).astype(int)
-        self.lists.reserve(rows, np.minimum((self.length << grades) * (2 + kept) // 2, m))
         for grade in np.flatnonzero(np.bincount(grades)):
             k, alike = int(min(self.length << grade, m)), rows[grades == grade]
             for span in spans(len(alike), max(2**20 // k, 1)):

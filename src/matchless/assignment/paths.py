@@ -77,7 +77,13 @@ class Flow:
         return undone
 
     def augment(
-        self, edges: Edges, roots: np.ndarray, ceilings: np.ndarray, radius: float, run: Run
+        self,
+        edges: Edges,
+        roots: np.ndarray,
+        ceilings: np.ndarray,
+        radius: float,
+        most: int,
+        run: Run,
     ) -> None:
         """Search from each of ``roots`` until it is full or at its ceiling.
 
@@ -86,6 +92,7 @@ class Flow:
             roots: Nodes, all rows or all columns.
             ceilings: One for each member of that side.
             radius: How far a search looks before it looks further: a power of two.
+            most: The nodes after which a search is dropped. Its change to the duals stays.
             run: How to run.
         """
         sides = (0, self.n) if roots[0] < self.n else (self.n, 0)
@@ -95,7 +102,7 @@ class Flow:
             run.check()
             if self._counters[_USED] + self._longest > len(self._chains[2]):
                 self._hold(self.lots())
-            plan = (*sides, ceilings, roots, done, radii, self._longest)
+            plan = (*sides, ceilings, roots, done, radii, most, self._longest)
             done = _augment(*edges, *self._chains, *state, *self._search, *plan)
 
     @property
@@ -251,6 +258,7 @@ def _augment(
     roots: np.ndarray,
     done: int,
     radii: np.ndarray,
+    most: int,
     longest: int,
 ) -> int:
     """Run Dijkstra's search from ``roots[done:]`` for a while, and return how many are done."""
@@ -263,7 +271,12 @@ def _augment(
         reach, end = radii[0], -1
         distance[root], seen[0], ready[0] = 0.0, root, root
         n_seen, n_ready, taken, size, here, work = 1, 1, 0, 0, 0.0, 0
+        left = most
         while here < reach:
+            left -= 1
+            if left < 0:
+                reach, end = here, -1
+                break
             if taken < n_ready:  # Nodes at the current distance skip the heap.
                 node = np.int64(ready[taken])
                 taken += 1
@@ -330,7 +343,8 @@ def _augment(
             distance[node], spot[node] = np.inf, _UNSEEN
         counters[_WORK] += work + 4 * n_seen
         if end < 0:
-            radii[0] *= 4
+            radii[0] *= 1 if left < 0 else 4
+            done += left < 0
             continue
         if 4 * reach < radii[0]:
             radii[0] = max(radii[0] / 2, radii[1])

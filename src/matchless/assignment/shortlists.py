@@ -8,6 +8,8 @@ from matchless.costs.base import Candidates
 from matchless.costs.spatial import select_smallest
 from matchless.runtime.kernel import kernel
 
+import os
+E=lambda k,d: float(os.environ.get(k,d))
 
 class Edges(NamedTuple):
     """Member ``i`` lists ``cols[starts[i]:][:counts[i]]``, at ``costs``."""
@@ -29,7 +31,8 @@ class Shortlists:
     """Lists of any lengths in one pool.
 
     A rescan adds to a list, and drops old entries only for want of room. A row that has overshot
-    from one group of columns to another thus keeps both in view.
+    from one group of columns to another thus keeps both in view. Its first entries are never
+    dropped: they come from the coarse prices, which know scales far below the noise of an auction.
 
     Attributes:
         edges: The lists.
@@ -40,30 +43,36 @@ class Shortlists:
         none = np.empty(0, np.int32), np.empty(0)
         self.edges = Edges(np.zeros(n, np.int64), np.zeros(n, np.int32), *none)
         self.bounds = np.full(n, -np.inf)
-        self.rooms = np.zeros(n, np.int64)
+        self._rooms, self._misses = np.zeros(n, np.int64), np.zeros(n, np.int64)
+        self._pinned = np.zeros(n, np.int32)
         self._used = 0
-        self._marks = np.zeros(m, bool)
-
-    def reserve(self, rows: np.ndarray, rooms: np.ndarray) -> None:
-        """Give ``rows`` at least this much room, moving those that need more to the pool's end."""
-        grown = rooms > self.rooms[rows]
-        rows, rooms = rows[grown], rooms[grown]
-        if not len(rows):
-            return
-        ends = self._used + np.cumsum(rooms)
-        if ends[-1] > len(self.edges.cols):
-            size = ends[-1] + ends[-1] // 4
-            cols, costs = np.empty(size, np.int32), np.empty(size)
-            cols[: self._used] = self.edges.cols[: self._used]
-            costs[: self._used] = self.edges.costs[: self._used]
-            self.edges = self.edges._replace(cols=cols, costs=costs)
-        _move(*self.edges, rows, ends - rooms)
-        self.rooms[rows], self._used = rooms, ends[-1]
+        self._marks = np.zeros(m, np.int8)
 
     def add(self, rows: np.ndarray, found: Candidates, prices: np.ndarray) -> None:
         """Take in a scan of ``rows`` at ``prices``."""
-        _add(*self.edges, self.rooms, rows, found.cols, found.costs, prices, self._marks)
+        _count_misses(*self.edges, rows, *found[:2], prices, self._misses)
+        misses, k = self._misses[rows], found.cols.shape[1]
+        # A row that keeps missing keeps more, and in the end everything, so the solver cannot cycle.
+        growth = np.minimum(misses, 2) + np.log2(np.maximum(misses // 8, 1)).astype(int)
+        rooms = self._pinned[rows] + k + (k * int(E("KEEP",1)) * 3**growth // 2 ** (growth // 2 + 1))
+        rooms = np.where(self.edges.counts[rows], rooms, k * 5 // 2 if found.bounds.min() < np.inf else k)
+        self._reserve(rows, np.minimum(rooms, len(prices)))
+        _add(*self.edges, self._rooms, self._pinned, rows, *found[:2], prices, self._marks)
         self.bounds[rows] = found.bounds
+
+    def _reserve(self, rows: np.ndarray, rooms: np.ndarray) -> None:
+        """Give ``rows`` at least this much room, moving those that need more to the pool's end."""
+        grown = rooms > self._rooms[rows]
+        if not grown.any():
+            return
+        rows, old = rows[grown], self.edges
+        self._rooms[rows] = rooms[grown]
+        if self._used + self._rooms[rows].sum() > len(old.cols):
+            rows, self._used = np.flatnonzero(self._rooms), 0
+            # Pages that are never written cost nothing, so leave room for all rows and for growth.
+            size = 2 * self._rooms.sum() * len(self._rooms) // len(rows)
+            self.edges = old._replace(cols=np.empty(size, np.int32), costs=np.empty(size))
+        self._used = _move(*old, rows, self._rooms, self._used, *self.edges[2:])
 
     def by_column(self, levels: np.ndarray, prices: np.ndarray, within: float) -> Edges:
         """Return the rows that list each column at no more than ``within`` above their level."""
@@ -84,16 +93,40 @@ def _move(
     cols: np.ndarray,
     costs: np.ndarray,
     rows: np.ndarray,
-    targets: np.ndarray,
+    rooms: np.ndarray,
+    used: int,
+    to_cols: np.ndarray,
+    to_costs: np.ndarray,
+) -> int:
+    for i in rows:
+        for place in range(counts[i]):
+            to_cols[used + place] = cols[starts[i] + place]
+            to_costs[used + place] = costs[starts[i] + place]
+        starts[i] = used
+        used += rooms[i]
+    return used
+
+
+@kernel
+def _count_misses(
+    starts: np.ndarray,
+    counts: np.ndarray,
+    cols: np.ndarray,
+    costs: np.ndarray,
+    rows: np.ndarray,
+    new_cols: np.ndarray,
+    new_costs: np.ndarray,
+    prices: np.ndarray,
+    misses: np.ndarray,
 ) -> None:
     for r in range(len(rows)):
-        source, target = starts[rows[r]], targets[r]
-        for place in range(counts[rows[r]]):
-            cols[target + place], costs[target + place] = (
-                cols[source + place],
-                costs[source + place],
-            )
-        starts[rows[r]] = target
+        i, listed, new = rows[r], np.inf, np.inf
+        if counts[i]:
+            for edge in range(starts[i], starts[i] + counts[i]):
+                listed = min(listed, costs[edge] + prices[cols[edge]])
+            for place in range(new_cols.shape[1]):
+                new = min(new, new_costs[r, place] + prices[new_cols[r, place]])
+            misses[i] += new < listed
 
 
 @kernel
@@ -103,6 +136,7 @@ def _add(
     cols: np.ndarray,
     costs: np.ndarray,
     rooms: np.ndarray,
+    pinned: np.ndarray,
     rows: np.ndarray,
     new_cols: np.ndarray,
     new_costs: np.ndarray,
@@ -116,20 +150,23 @@ def _add(
     old_cols, old_costs = np.empty(longest + 1, np.int32), np.empty(longest + 1)
     for r in range(len(rows)):
         i, old = rows[r], 0
-        at = starts[i]
-        if counts[i]:
-            for place in range(new_cols.shape[1]):
-                marks[new_cols[r, place]] |= new_costs[r, place] < np.inf
-            for edge in range(at, at + counts[i]):
-                old_cols[old], old_costs[old], order[old] = cols[edge], costs[edge], old
-                keys[old] = costs[edge] + prices[cols[edge]]
-                old += not marks[cols[edge]]
-            for place in range(new_cols.shape[1]):
-                marks[new_cols[r, place]] = False
+        first, at = starts[i], starts[i] + pinned[i]
+        for edge in range(first, at):
+            marks[cols[edge]] = 1
+        for place in range(new_cols.shape[1] if counts[i] > pinned[i] else 0):
+            marks[new_cols[r, place]] |= 2 * (new_costs[r, place] < np.inf)
+        for edge in range(at, first + counts[i]):
+            old_cols[old], old_costs[old], order[old] = cols[edge], costs[edge], old
+            keys[old] = costs[edge] + prices[cols[edge]]
+            old += marks[cols[edge]] == 0
         for place in range(new_cols.shape[1]):
-            if new_costs[r, place] < np.inf:
+            if new_costs[r, place] < np.inf and marks[new_cols[r, place]] & 1 == 0:
                 cols[at], costs[at] = new_cols[r, place], new_costs[r, place]
                 at += 1
+        for edge in range(first, at if counts[i] else first):
+            marks[cols[edge]] = 0
+        if counts[i] == 0:
+            pinned[i] = at - first
         kept = min(old, starts[i] + rooms[i] - at)
         select_smallest(keys, order, 0, old, kept)
         for place in range(kept):

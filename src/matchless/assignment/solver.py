@@ -35,8 +35,9 @@ def solve(problem: Transport, run: Run) -> Solution:
     """Return the optimum or, when time runs out, the best matching so far."""
     if small := solve_small(problem, run):
         return small
-    points = problem.cost.points()
     try:
+        # Equal members must have equal ceilings too.
+        points = problem.cost.points(run) if problem.even and (problem.cost.local or not problem.once) else None
         merger = None if points is None else Merger(problem, points, run)
     except OutOfTime:
         return give_up(problem, run)
@@ -48,15 +49,11 @@ def solve(problem: Transport, run: Run) -> Solution:
 def solve_small(problem: Transport, run: Run, rough: bool = False) -> Solution | None:
     """Solve a small problem on its whole matrix, unless it is infeasible or badly scaled."""
     n, m = problem.cost.shape
-    price = problem.row_ceilings[0]
-    usual = (problem.row_ceilings == price).all() and (
-        problem.closed or not problem.col_ceilings.any()
-    )
-    if not (is_small(n, m) and n <= m and problem.unit and usual) or run.late():
+    if not (is_small(n, m) and n <= m and problem.unit and problem.even) or run.late():
         return None
     matrix = problem.cost.block(np.s_[:], np.s_[:])
     held, u, v = np.empty(n, np.int64), np.empty(n), np.empty(m)
-    status = solve_dense(matrix, 1.0, price, held, u, v)
+    status = solve_dense(matrix, 1.0, problem.row_ceilings[0], held, u, v)
     if status != SOLVED and not (status == ROUGH and (rough or problem.cost.whole)):
         return None
     rows = np.flatnonzero(held >= 0)
@@ -79,7 +76,7 @@ def _solve_level(problem: Transport, in_order: bool, depth: int, run: Run) -> So
         market.rescan(market.rows, 0.0)
         spread, gap = _scales(market)
         log(market, "spread", spread, "gap", gap)
-        slack = power_of_two(spread * E("SL", 0.25))
+        slack = power_of_two(spread * E("SL", 2))
         if start:
             market.lots = start.lots
         else:
@@ -123,25 +120,25 @@ def _auction(market: Market, spread: float, slack: float) -> float:
     """Improve the prices in phases of shrinking steps, and return the slack that they took."""
     problem, n = market.problem, len(market.rows)
     places = int(min(problem.supply.sum(), problem.capacity.sum()))
-    tail, crowd = places // int(E("TAIL", 1000)), max(int(places * E("PEND", 0.01)), 1)
-    budget = int(E("BUD", 30)) * (int(market.lists.edges.counts.sum()) + 8 * n)
+    tail, crowd = places // int(E("TAIL", 300)), max(int(places * E("PEND", 0.01)), 1)
+    budget = int(E("BUD", 30)) * int((market.lists.edges.counts + 8) @ np.minimum(problem.supply, market.lists.edges.counts) ** 0.5)
     step, first = power_of_two(spread / E("S0", 4)), True
     while step > spread / E("FIN", 500):
         market.restart()
         w = market.work
-        for rounds in range(40):
+        for rounds in range(int(E("RM",2))):
             terms = Terms(step, max(power_of_two(spread), 4 * step), tail, budget)
             pending, stuck = market.bid(slack, terms)
             if V and E("VV", 0):
                 log(market, "   ", step / spread, slack / spread, pending, stuck)
             if stuck > tail:
-                market.rescan_stale(slack * E("ST", 0.5), step * E("BL", 0.5))
-                slack = min(slack * E("SG", 1.5), E("SM", 4) * max(spread, step))
-            if pending > crowd and first:
+                market.rescan_stale(slack * E("ST", 0.5), step * E("BL", 0))
+                slack = min(slack * E("SG", 2), E("SM", 1e9) * max(spread, step))
+            if pending > crowd and first and E("ESC",1):
                 step, slack = 4 * step, max(slack, 4 * step)
-            elif pending > crowd or stuck <= tail:
+            elif pending > crowd or stuck <= tail or (pending > tail and stuck <= crowd):
                 break
-        if not problem.closed:
+        if not problem.closed and E("BB",1):
             market.bid_back(max(slack, 4 * step), terms)
         log(
             market,
@@ -157,7 +154,7 @@ def _auction(market: Market, spread: float, slack: float) -> float:
             pending,
             stuck,
         )
-        market.rescan_stale(step * E("PS", 1), step / E("DIV", 4) * E("BL", 0.5))
+        market.rescan_stale(step * E("PS", 1e9), step / E("DIV", 4) * E("BL", 0))
         step, first = step / E("DIV", 4), False
     return power_of_two(slack)
 

@@ -73,6 +73,12 @@ class Transport:
         return self.supply.max(initial=1) == 1 and self.capacity.max(initial=1) == 1
 
     @property
+    def even(self) -> bool:
+        """Whether all rows have one ceiling, and columns are either all filled or free to be empty."""
+        same = (self.row_ceilings == self.row_ceilings[0]).all()
+        return bool(same and (self.closed or not self.col_ceilings.any()))
+
+    @property
     def closed(self) -> bool:
         """Whether the columns must be filled too, so that only differences of prices matter."""
         return bool(self.col_ceilings[0] == np.inf)

@@ -112,15 +112,45 @@ class Cost(ABC):
         """Return this cost with nothing forbidden, if a sample of it can stand for the whole."""
         return None if self.forbids else self
 
-    def points(self) -> tuple[np.ndarray, np.ndarray] | None:
+    def points(self, run: Run) -> tuple[np.ndarray, np.ndarray] | None:
         """Return coordinates of both sides, equal only for members whose costs are all equal."""
-        return None
+        kinds = [np.unique(side, return_index=True, return_inverse=True) for side in self._prints()]
+        if sum(len(firsts) for _, firsts, _ in kinds) > 0.75 * sum(self.shape):
+            return None
+        # A few costs suggest who is equal to whom. All of them must bear it out.
+        rows, cols = (firsts[labels] for _, firsts, labels in kinds)
+
+        def compare(span: slice) -> tuple[np.ndarray, np.ndarray]:
+            run.check()
+            block = self.block(span, np.s_[:])
+            other_row = (block != self.block(rows[span], np.s_[:])).any(1)
+            return other_row, np.flatnonzero((block != np.take(block, cols, axis=1)).any(0))
+
+        parts, rows_apart, cols_apart = spans(len(rows), max(2**16 // len(cols), 1)), [], np.zeros(len(cols), bool)
+        for batch in [slice(0, 2), *(slice(at, at + 64) for at in range(2, len(parts), 64))]:
+            for other_row, other_cols in run.map_shared(compare, parts[batch]):
+                rows_apart.append(other_row)
+                cols_apart[other_cols] = True
+            if cols_apart.mean() > 0.25 and np.concatenate(rows_apart).mean() > 0.25:
+                return None
+        rows = np.where(np.concatenate(rows_apart), np.arange(len(rows)), rows)
+        return rows[:, None], np.where(cols_apart, np.arange(len(cols)), cols)[:, None]
+
+    def _samples(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return each member's costs against ``count`` members of the other side."""
+        random = np.random.default_rng(0)
+        rows, cols = (np.sort(random.choice(size, min(size, count), False)) for size in self.shape)
+        return self.block(np.s_[:], cols), self.block(rows, np.s_[:]).T
+
+    def _prints(self) -> list[np.ndarray]:
+        """Return a number for each member, the same for those with the same sample of costs."""
+        bits = [side.view(np.uint64) for side in self._samples(12)]
+        weights = np.random.default_rng(0).integers(2**63, size=12, dtype=np.uint64) | 1
+        return [((side ^ side >> 32) * weights[: side.shape[1]]).sum(1) for side in bits]
 
     def sketch(self) -> tuple[np.ndarray, np.ndarray]:
         """Return a few coordinates for both sides, near for members with similar costs."""
-        random = np.random.default_rng(0)
-        marks = [np.sort(random.choice(size, min(size, 9), replace=False)) for size in self.shape]
-        left, right = self.block(np.s_[:], marks[1]), self.block(marks[0], np.s_[:]).T
+        left, right = self._samples(9)
         # A constant added to one member's costs does not change what it prefers.
         return left - left.mean(1, keepdims=True), right - right.mean(1, keepdims=True)
 

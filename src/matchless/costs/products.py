@@ -131,7 +131,7 @@ class ProductScan:
             return products
 
         cols, rough, limits = scan_tiles(
-            tile, rows, self._lowered(charges), k, run, blur / unit, (128, 1024)
+            tile, rows, self._lowered(charges), k, run, blur / unit, (256, 4096)
         )
         offsets = centre + (0.0 if shaped else left.terms[rows])
         slips = 2.0**-50 * (np.abs(offsets) + abs(centre) + np.abs(np.nan_to_num(limits, posinf=0)))

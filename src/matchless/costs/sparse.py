@@ -68,6 +68,9 @@ class SparseCost(Cost):
         cols = self.indices.astype(np.int64)
         return self._like(cols, self._edge_rows(), self.costs, *self.shape[::-1])
 
+    def points(self, run: Run) -> None:
+        return None
+
     def floor(self, run: Run) -> float:
         return float(self.costs.min(initial=np.inf))
 

@@ -67,7 +67,7 @@ class VectorCost(Cost):
             VectorCost(self.x, self.y, self.rule._replace(limit=np.inf)) if self.forbids else self
         )
 
-    def points(self) -> tuple[np.ndarray, np.ndarray]:
+    def points(self, run: Run) -> tuple[np.ndarray, np.ndarray]:
         if not len(self.calipers.widths):
             return self.x, self.y
         return np.c_[self.x, self.calipers.left.T], np.c_[self.y, self.calipers.right.T]
