@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from matchless.ordering import cost, cost_gradient, ordering_cost
-from matchless.ordering.products import add_product
+from matchless.ordering.products import product
 from tests.ordering.reference import assert_same_function, draw
 
 
@@ -36,6 +36,6 @@ def test_cost_and_gradient_equal_the_naive_sum(device, monkeypatch, shape, neigh
 
 
 def test_large_products_equal_torchs(device):
-    inputs = [draw(device, 2, *shape) for shape in [(7, 9), (7, 515), (515, 9)]]
-    fast = add_product(*(each.float() for each in inputs), scale=2)
-    assert_same_function(fast.double(), torch.baddbmm(*inputs, alpha=2), inputs, 1e-5)
+    inputs = [draw(device, 2, *shape) for shape in [(7, 515), (515, 9)]]
+    fast = product(*(each.float() for each in inputs))
+    assert_same_function(fast.double(), torch.bmm(*inputs), inputs, 1e-5)

@@ -60,6 +60,8 @@ class _Rounds(torch.autograd.Function):
 
     K is exp(logits), scaled so that each row and each column peaks at 1, and v[0] undoes the
     scaling of the columns. No sum can then vanish, so the paper's floor under them is not needed.
+    The backward pass takes P itself for K, with scales relative to the last, and so keeps no matrix
+    but the one that the next step keeps anyway.
     """
 
     @staticmethod
@@ -67,11 +69,10 @@ class _Rounds(torch.autograd.Function):
         batch, n, _ = logits.shape
         u, v = logits.new_empty(batch, rounds, n), logits.new_zeros(batch, rounds + 1, n)
         if kernels.serves(logits):
-            weights, balanced = torch.empty_like(logits), torch.empty_like(logits)
-            peaks = logits.new_empty(batch, n)
+            weights, peaks = torch.empty_like(logits), logits.new_empty(batch, n)
             kernels.run(kernels.shift_logits, logits.numel(), logits, weights, peaks)
             v[:, 0] = peaks.exp_()
-            kernels.run(kernels.balance, logits.numel(), weights.exp_(), u, v, balanced)
+            kernels.run(kernels.balance, logits.numel(), weights.exp_(), u, v)
         else:
             weights = logits - logits.amax(2, keepdim=True)
             peaks = weights.amax(1, keepdim=True)
@@ -80,9 +81,9 @@ class _Rounds(torch.autograd.Function):
             for r in range(rounds):
                 u[:, r] = _times(weights, v[:, r]).reciprocal()
                 v[:, r + 1] = _times(weights.mT, u[:, r]).reciprocal()
-            balanced = (weights * u[:, -1, :, None]).mul_(v[:, -1, None])
-        ctx.save_for_backward(weights, u, v)
-        return balanced
+            weights.mul_(u[:, -1, :, None]).mul_(v[:, -1, None])
+        ctx.save_for_backward(weights, u / u[:, -1:], v / v[:, -1:])
+        return weights
 
     @staticmethod
     @once_differentiable
@@ -96,15 +97,14 @@ class _Rounds(torch.autograd.Function):
             kernels.run(kernels.balance_backward, weights.numel(), *tensors)
             return result, None
         with without_autocast(grad):
-            result = (grad * u[:, -1, :, None]).mul_(v[:, -1, None])
-            of_logs = result * weights
+            of_logs = grad * weights
             alpha[:, -1], of_log_v = of_logs.sum(2), of_logs.sum(1)
             for r in reversed(range(u.shape[1])):
                 beta[:, r + 1] = v[:, r + 1] * of_log_v
                 alpha[:, r] = u[:, r] * (alpha[:, r] - u[:, r] * _times(weights, beta[:, r + 1]))
                 of_log_v = -v[:, r] * _times(weights.mT, alpha[:, r])
-            result -= torch.cat([u, alpha], 1).mT @ torch.cat([beta[:, 1:], v[:, :-1]], 1)
-        return result.mul_(weights), None
+            by_row, by_column = torch.cat([u, alpha], 1), torch.cat([beta[:, 1:], v[:, :-1]], 1)
+            return of_logs.addcmul_(weights, by_row.mT @ by_column, value=-1), None
 
 
 def _times(matrices: Tensor, vectors: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from matchless.ordering.products import add_product
+from matchless.ordering.products import product
 
 # Up to this many positions a product with a matrix of signs beats a cumulative sum.
 _SIGN_MATRIX_POSITIONS = 128
@@ -53,7 +53,8 @@ def cost_gradient(
             f"comparisons must have shape (batch, {len(lattice.shape)}, n, n), "
             f"but have {tuple(comparisons.shape)}."
         )
-    return lattice.add_gradient(torch.zeros_like(permutation), comparisons.unbind(1), permutation)
+    pulls = 2 * comparisons
+    return lattice.add_gradient(torch.zeros_like(permutation), pulls.unbind(1), permutation)
 
 
 class Lattice:
@@ -61,21 +62,22 @@ class Lattice:
 
     def __init__(self, shape: Sequence[int], like: Tensor, neighbors: bool = False) -> None:
         self.shape, self._neighbors = tuple(shape), neighbors
-        self._signs = None
+        self._signs: list[Tensor] = []
         if (n := math.prod(shape)) <= _SIGN_MATRIX_POSITIONS:
             eye = torch.eye(n, dtype=like.dtype, device=like.device)
-            self._signs = [self._lead(eye, axis) for axis in range(len(shape))]
+            self._signs = [self.lead(eye, axis) for axis in range(len(shape))]
 
-    def add_gradient(
-        self, total: Tensor, comparisons: Sequence[Tensor], permutation: Tensor
-    ) -> Tensor:
-        """Return ``total`` plus 2·C·D(P) for each axis."""
-        for axis, along in enumerate(comparisons):
-            led = permutation @ self._signs[axis] if self._signs else self._lead(permutation, axis)
-            total = add_product(total, along, led, scale=2)
+    def add_gradient(self, total: Tensor, pulls: Sequence[Tensor], permutation: Tensor) -> Tensor:
+        """Return ``total`` plus 2·C·D(P) for each axis, given each 2·C in ``pulls``."""
+        for axis, pull in enumerate(pulls):
+            # D acts on the positions, so it can come last, and autograd need not keep D(P).
+            total = total + self.lead(product(pull, permutation), axis)
         return total
 
-    def _lead(self, weights: Tensor, axis: int) -> Tensor:
+    def lead(self, weights: Tensor, axis: int) -> Tensor:
+        """Apply D along one axis of the lattice, whose cells are the last axis of ``weights``."""
+        if self._signs:
+            return weights @ self._signs[axis]
         cells = weights.unflatten(-1, self.shape)
         return lead(cells, axis - len(self.shape), self._neighbors).flatten(-len(self.shape))
 

@@ -91,7 +91,7 @@ def shift_logits(logits: np.ndarray, shifted: np.ndarray, peaks: np.ndarray) -> 
 
 
 @summing_kernel
-def balance(weights: np.ndarray, u: np.ndarray, v: np.ndarray, balanced: np.ndarray) -> None:
+def balance(weights: np.ndarray, u: np.ndarray, v: np.ndarray) -> None:
     """Fill in each round's scales, from ``v[:, 0]`` and zeros after it, and apply the last."""
     sets, rounds, n = u.shape
     zero, one = u.dtype.type(0), u.dtype.type(1)
@@ -109,7 +109,7 @@ def balance(weights: np.ndarray, u: np.ndarray, v: np.ndarray, balanced: np.ndar
         for i in range(n):
             scale = u[s, rounds - 1, i]
             for k in range(n):
-                balanced[s, i, k] = scale * weights[s, i, k] * v[s, rounds, k]
+                weights[s, i, k] = scale * weights[s, i, k] * v[s, rounds, k]
 
 
 @summing_kernel
@@ -127,11 +127,12 @@ def balance_backward(
     zero = u.dtype.type(0)
     for s in range(sets):
         for i in range(n):
-            scale, total = u[s, rounds - 1, i], zero
+            total = zero
             for k in range(n):
-                result[s, i, k] = scaled = scale * grad[s, i, k] * v[s, rounds, k]
-                total += scaled * weights[s, i, k]
-                beta[s, rounds, k] += scaled * weights[s, i, k]
+                result[s, i, k] = grad[s, i, k]
+                of_log = grad[s, i, k] * weights[s, i, k]
+                total += of_log
+                beta[s, rounds, k] += of_log
             alpha[s, rounds - 1, i] = total
         for back in range(rounds):
             r = rounds - 1 - back

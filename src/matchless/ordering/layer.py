@@ -222,15 +222,16 @@ class PermutationOptimization(Ordering):
         if comparisons is None:
             comparisons = self._compare(x, mask)
         with without_autocast(x):
-            rate = self.step_size.to(logits.dtype).abs() / self.temperature
+            rate = 2 * self.step_size.to(logits.dtype).abs() / self.temperature
             scale = -rate * inverse_norm(comparisons.square().sum((2, 3), keepdim=True))
             pulls = (comparisons * scale).unbind(1)
             lattice = Lattice(self.shape or x.shape[1:2], logits, self.neighbors)
             for step in range(self.steps):
                 if step == 0 and self.start is None and not noisy and history is None:
                     # Every real row of the uniform start is the same, so one stands for all.
-                    sums = [pull.sum(2, keepdim=True) for pull in pulls]
-                    logits = lattice.add_gradient(logits, sums, _uniform_row(logits, mask))
+                    row = _uniform_row(logits, mask)
+                    for axis, pull in enumerate(pulls):
+                        logits = logits + pull.sum(2, keepdim=True) * lattice.lead(row, axis)
                     continue
                 # The gradient is taken at the permutation but applied to its logits, as published.
                 permutation = self._normalize(logits)

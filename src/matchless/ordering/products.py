@@ -12,16 +12,16 @@ from matchless.ordering.precision import without_autocast
 _ONEDNN_FROM = 512
 
 
-def add_product(total: Tensor, a: Tensor, b: Tensor, scale: float) -> Tensor:
-    """Return ``total + scale * a @ b`` on batches of matrices.
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """Return ``a @ b`` on batches of matrices.
 
     Large float32 products go to oneDNN, which uses AVX-512 on AMD processors where torch's default
     library does not, and is then nearly twice as fast.
     """
     large = a.shape[2] >= _ONEDNN_FROM and len(a) > 0 and a.dtype == torch.float32
     if large and kernels.serves(a) and torch.backends.mkldnn.is_available():
-        return torch.add(total, _Product.apply(a, b), alpha=scale)
-    return torch.baddbmm(total, a, b, alpha=scale)
+        return _Product.apply(a, b)
+    return torch.bmm(a, b)
 
 
 def _times_transpose(a: Tensor, b: Tensor) -> Tensor:
