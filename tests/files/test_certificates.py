@@ -12,7 +12,13 @@ COSTS = np.array([[5, 2, 4], [3, 1, 6], [4, 3, 3]])
 
 
 @pytest.mark.parametrize(
-    ("costs", "options"), [(COSTS + 2**58, {}), (COSTS / 7, {}), (COSTS[:2] / 7, {"max_cost": 0.3})]
+    ("costs", "options"),
+    [
+        (COSTS + 2**58, {}),
+        (COSTS.astype(np.uint64) + np.uint64(2**63), {}),
+        (COSTS / 7, {}),
+        (COSTS[:2] / 7, {"max_cost": 0.3}),
+    ],
 )
 def test_every_field_survives_to_the_last_bit(tmp_path, costs, options):
     result = matchless.assign(costs, **options)

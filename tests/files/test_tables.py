@@ -1,6 +1,7 @@
 import csv
 import io
 import random
+import zipfile
 
 import numpy as np
 import pytest
@@ -102,7 +103,14 @@ def test_headers_and_decimal_marks_are_judged_by_the_cells(text, values):
 
 
 @pytest.mark.parametrize(
-    "text", ["0,1,2\n1,0,1\n", "4x,2,3\n1,2,3\n", "ann,3,5\nbob,4,4\n", "4,x,3\n1,2,3\n"]
+    "text",
+    [
+        "0,1,2\n1,0,1\n",
+        "4x,2,3\n1,2,3\n",
+        "id_1,2,3\nid_2,2,3\n",
+        "ann,3,5\nbob,4,4\n",
+        "4,x,3\n1,2,3\n",
+    ],
 )
 def test_an_unclear_first_row_is_not_guessed_at(text):
     with pytest.raises(UnclearHeaderError):
@@ -185,6 +193,20 @@ def test_workbooks(tmp_path):
         other.numbers(["x"])
     with pytest.raises(ValueError, match="no such sheet; there are Empty, People, Other"):
         read_table(f"{path}:nothing")
+
+
+def test_opendocument():
+    column = [
+        '<table:table-cell office:value-type="string"><text:p>x</text:p></table:table-cell>',
+        '<table:table-cell office:value-type="float" office:value="1.5"/>',
+    ]
+    rows = "".join(f"<table:table-row>{cell}</table:table-row>" for cell in column)
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="one">{rows}</table:table>')
+    assert parse_table(data.getvalue(), "f").numbers(["x"]).tolist() == [[1.5]]
 
 
 def test_parquet_keeps_its_types_and_spreads_vectors():

@@ -53,6 +53,11 @@ class Problem:
 
         return re.sub(r"\b(row|column) (\d+)\b", rename, sentence, flags=re.IGNORECASE)
 
+    def verify(self, proof: Matching, **how: Any) -> "matchless.Verification":
+        """Check ``proof``, or the ``pairs`` in ``how`` against its duals."""
+        checker: Any = matchless.verify
+        return checker(proof, *self.arrays, **self.options, **how)
+
     def solve(self, **how: Any) -> Matching:
         """Return the best matching, or say in the files' terms why there is none."""
         solver: Any = matchless.assign if self.vectors is None else matchless.match
@@ -65,6 +70,8 @@ class Problem:
                 for name, side, members in (sides if error.side == "rows" else sides[::-1])
             )
             cause = f"may pair only with {scarce}" if scarce else "may not pair at all"
+            if scarce and {"row_capacity", "col_capacity"} & self.options.keys():
+                cause += ", which cannot fill every place"
             raise ValueError(
                 f"the problem is infeasible: {needy} {cause}. "
                 "Use --partial to make as many pairs as possible."

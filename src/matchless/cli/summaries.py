@@ -64,7 +64,7 @@ def summarise(problem: Problem, result: Matching, seconds: float) -> dict[str, A
         summary |= {"metric": problem.options["metric"], "units": units(problem)}
         summary |= {"standardized": problem.standardized, "columns": vectors.names}
         if vectors.names is not None:
-            before, after = balance(vectors.x, vectors.y, result.rows, result.cols)
+            before, after = balance(problem.arrays[0], problem.arrays[1], result.rows, result.cols)
             summary["balance"] = {
                 name: {"before": before[j], "after": after[j]}
                 for j, name in enumerate(vectors.names)

@@ -13,19 +13,20 @@ _KIND = "matching"
 
 def save_certificate(result: Matching, path: str | PathLike[str]) -> None:
     """Write every field of ``result`` atomically, to the last bit."""
-    arrays, scalars = {}, {}
+    arrays, plain = {}, {}
     for field in dataclasses.fields(result):
         value = getattr(result, field.name)
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray) and value.dtype != object:
             arrays[field.name] = value
-        else:
-            scalars[field.name] = value.item() if isinstance(value, np.generic) else value
-    save_model(path, _KIND, arrays, scalars)
+        else:  # Numbers, and arrays of integers too large for 64 bits, which JSON keeps whole.
+            plain[field.name] = value.tolist() if hasattr(value, "tolist") else value
+    save_model(path, _KIND, arrays, plain)
 
 
 def load_certificate(path: str | PathLike[str], shape: tuple[int, int] | None = None) -> Matching:
     """Return the ``Matching`` that ``save_certificate`` wrote, for a problem of ``shape``."""
     arrays, fields = load_model(path, _KIND)
+    arrays |= {name: np.array(v, object) for name, v in fields.items() if isinstance(v, list)}
     fields.update(arrays)
     try:
         result = Matching(**fields)

@@ -13,7 +13,7 @@ SAMPLE_ROWS = 100
 _NUMBER = re.compile(r"[+\-−]?((\d[\d.,'’\s]*|[.,]\d+)(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE)
 _MISSING = re.compile(r"|n/?a|nan|null|none|[-?.]|#.*[!?]|#n/a", re.IGNORECASE)
 _ID_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uuid|seqn|identifier)|id[\W_].*|index|key|name|label|row|nr|no\.?"
+    r"(?i:(.*[\W_])?(id|uuid|seqn|identifier)|id[\W_]\D*|index|key|name|label|row|nr|no\.?"
     r"|unnamed: 0|__index_level_0__)|.*[a-z]I[Dd]"
 )
 

@@ -69,7 +69,7 @@ def _draw_pairs(axes: Axes, result: Matching, x: Any, y: Any, names: Sequence[st
             axes.scatter(points[:, 0], points[:, 1], size, colour, linewidths=0, label=label)
     lines = list(np.stack([left, right], axis=1))
     axes.add_collection(LineCollection(lines, colors=_LINE, linewidths=0.5, alpha=0.5))
-    axes.legend(loc="upper right", markerscale=(30 / size) ** 0.5)
+    axes.legend(loc="best", markerscale=(30 / size) ** 0.5)
 
     width = x.shape[1]
     if width > 2:
@@ -123,7 +123,8 @@ def _draw_balance(axes: Axes, result: Matching, x: Any, y: Any, names: Sequence[
     axes.set_yticks(heights, [_short(names[j]) for j in order], parse_math=False)
     part = f", worst {len(order)} of {len(names):,} columns" if len(order) < len(names) else ""
     axes.set(title=f"Balance{part}", xlabel="absolute standardized mean difference")
-    axes.legend(loc="lower right")
+    axes.set_ylim(-0.7, len(order) - 0.3)
+    axes.legend(loc="best")
 
 
 def plot_matching(

@@ -33,7 +33,6 @@ def verify(
     Give the files and flags of the problem as for match or assign. The pairs may come from any
     program. The status is 0 only if they are proved optimal.
     """
-    import matchless
     from matchless.cli import problems, summaries
     from matchless.files.certificates import load_certificate
     from matchless.files.pairs import read_pairs
@@ -50,9 +49,7 @@ def verify(
         proof = problem.solve(**asdict(machine))
     else:
         proof = load_certificate(certificate, problem.shape)
-    verdict = matchless.verify(
-        proof, *problem.arrays, pairs=pairs, **problem.options, **asdict(machine)
-    )
+    verdict = problem.verify(proof, pairs=pairs, **asdict(machine))
     summary = summaries.summarise_verdict(problem, verdict, len(pairs[0]))
     print(summaries.as_json(summary) if as_json else summaries.verdict_as_text(summary))
     if not verdict:
