@@ -90,6 +90,14 @@ def test_extreme_and_large_problems_sit_beside_small_ones(device):
     assert results.totals[2] == pytest.approx(long.min(1).sum())
 
 
+@pytest.mark.parametrize("maximize", [False, True])
+def test_a_common_offset_does_not_blur_a_partial_matching(maximize, device):
+    options = {"partial": True, "maximize": maximize}
+    batch = [cost + 1e9 for cost in random_batch(13, 25, 14, options)]
+    for cost, result in zip(batch, assign_batch(batch, device=device, **options), strict=True):
+        assert matchless.verify(result, cost, **options)
+
+
 def test_a_huge_cost_out_of_play_does_not_blur_a_partial_matching(device):
     cost = np.r_[SMALL, [[np.inf, 1e40, np.inf]]]
     cost = np.c_[cost, np.full(4, np.inf)]

@@ -88,9 +88,10 @@ def _loop_over_problems(solver_version: int) -> Callable[..., int]:
                     pair_costs[k, i] = matrix[i, cols[i]] if cols[i] >= 0 else 0.0
                     excess += sign * pair_costs[k, i] - lowest if cols[i] >= 0 else 0.0
                 # A price far above the costs in play has blurred them.
-                if not (partial and 2**10 * _worth_of_a_pair(excess, lowest) < price):
+                enough = _worth_of_a_pair(excess, lowest)
+                if not (partial and 2**10 * (enough - lowest) < price - lowest):
                     break
-                price = _worth_of_a_pair(excess, lowest)
+                price = enough
             price = price if partial or price < np.inf else 0.0
             largest = abs(price)
             for side, less in ((u, price if n <= m else 0.0), (v, 0.0 if n <= m else price)):
@@ -137,7 +138,7 @@ def _worth_of_a_pair(excess: float, lowest: float) -> float:
     Some largest matching must cost at most ``excess`` more than as many pairs at ``lowest``. Its
     last pair then adds at most ``excess + lowest`` to the best total of one pair fewer.
     """
-    return 2 * (excess + abs(lowest)) or 1.0
+    return lowest + (2 * excess or abs(lowest) or 1.0)
 
 
 @kernel

@@ -213,9 +213,12 @@ def solve_problems(
             rough_passes, restarts = 3, restarts + 1
         elif dropped:
             own = _read(matrix, tl.maximum((tags >> 16) - 1, 0))
-            price = 2 * (tl.sum(tl.where(tags > COLUMN, own - lowest, 0.0), 0) + tl.abs(lowest))
-            price = tl.where((price > 0) & (lowest < INF), price, 1.0)
-            good &= price <= limit
+            lowest = tl.where(lowest < INF, lowest, 0.0)
+            margin = 2 * tl.sum(tl.where(tags > COLUMN, own - lowest, 0.0), 0)
+            price = lowest + tl.where(
+                margin > 0, margin, tl.where(lowest != 0, tl.abs(lowest), 1.0)
+            )
+            good &= tl.abs(price) <= limit
             again &= good
             v = tl.where(inside, 0.0, -INF).to(tl.float64)
         else:
