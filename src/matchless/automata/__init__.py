@@ -1,0 +1,34 @@
+"""Weighted automata from sequences, by spectral learning on a basis chosen by maximum matching.
+
+The method is Quattoni, Carreras and Gallé's, "A Maximum Matching Algorithm for Basis Selection in
+Spectral Learning" (AISTATS 2017). ``learn`` does everything; ``Hankel``, ``select_basis`` and
+``recover`` are its steps.
+"""
+
+from matchless.automata.alphabet import Marker
+from matchless.automata.automaton import WeightedAutomaton
+from matchless.automata.bases import Basis, select_basis
+from matchless.automata.fitting import fit
+from matchless.automata.hankel import Hankel
+from matchless.automata.learning import learn
+from matchless.automata.model import SequenceModel
+from matchless.automata.scores import pautomac_perplexity, spice_ndcg
+from matchless.automata.spectral import recover
+
+START, END, UNKNOWN = Marker.START, Marker.END, Marker.UNKNOWN
+
+__all__ = [
+    "END",
+    "START",
+    "UNKNOWN",
+    "Basis",
+    "Hankel",
+    "SequenceModel",
+    "WeightedAutomaton",
+    "fit",
+    "learn",
+    "pautomac_perplexity",
+    "recover",
+    "select_basis",
+    "spice_ndcg",
+]

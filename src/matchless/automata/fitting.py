@@ -1,0 +1,176 @@
+"""Fitting a sequence model once, with given settings."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from matchless.automata.alphabet import Alphabet, Corpus, Sequences
+from matchless.automata.bases import SIZED, check_basis, select_basis
+from matchless.automata.hankel import Hankel
+from matchless.automata.model import SequenceModel
+from matchless.automata.predictor import Predictor
+from matchless.automata.resources import limit_blas
+from matchless.automata.settings import MODES, Settings
+from matchless.automata.spectral import recover
+from matchless.runtime.checks import real_number, whole_number
+
+MAX_LENGTH = 64
+_SCALING = {"untruncated": 0.375, "windowed": 0.25}
+_DEFAULT_BASIS = {"untruncated": "most-frequent", "windowed": "full"}
+_BASIS_SIZE = 500
+# An untruncated model falls back on contexts of up to this length.
+_FALLBACK_WINDOW = 2
+_HELD_OUT_EVENTS = 25_000
+_HELD_OUT_SCORES = 1e8
+
+
+@dataclass
+class Training:
+    """Marked sequences, or pieces worth ``samples`` of them, with their latest counts."""
+
+    alphabet: Alphabet
+    corpus: Corpus
+    samples: float
+    hankel: Hankel | None = None
+
+    def fit(self, settings: Settings, svd: str, seed: int, threads: int | None) -> Predictor:
+        if self.hankel is None or self.hankel.max_length != settings.max_length:
+            self.hankel = Hankel.from_corpus(
+                self.alphabet, self.corpus, settings.max_length, self.samples
+            )
+        history = settings.mode == "untruncated"
+        longest = (settings.max_length - 1) // 2 if history else None
+        basis = select_basis(
+            self.hankel, settings.basis, settings.basis_size, longest=longest, seed=seed
+        )
+        automaton = recover(
+            self.hankel,
+            settings.states,
+            basis,
+            scaling=settings.scaling,
+            svd=svd,
+            seed=seed,
+            threads=threads,
+        )
+        window = _FALLBACK_WINDOW if history else settings.max_length - 1
+        return Predictor(automaton.taper() if settings.taper else automaton, window, history)
+
+    def default_length(self, mode: str) -> int:
+        """An untruncated fit counts far enough to have a few thousand likely basis strings."""
+        if mode == "windowed":
+            return 5
+        shares = np.bincount(self.corpus.codes[self.corpus.codes < self.alphabet.end])
+        shares = shares[shares > 0] / shares.sum()
+        entropy = max(-shares @ np.log(shares), 0.1)
+        return 2 * int(np.clip(round(math.log(4 * _BASIS_SIZE) / entropy), 2, 8)) + 1
+
+    def settings(
+        self,
+        mode: str,
+        max_length: int | None,
+        basis: str | None,
+        basis_size: int | None,
+        scaling: float | None,
+        states: int,
+    ) -> Settings:
+        """Check the caller's choices, and fill in the mode's defaults."""
+        if mode not in MODES:
+            raise ValueError(f"mode must be one of {MODES}, but is {mode!r}.")
+        if max_length is None:
+            max_length = self.default_length(mode)
+        max_length = whole_number(max_length, "max_length", least=1 if mode == "windowed" else 3)
+        if max_length > MAX_LENGTH:
+            raise ValueError(f"max_length must be at most {MAX_LENGTH}, but is {max_length}.")
+        basis = basis or (_DEFAULT_BASIS[mode] if basis_size is None else "most-frequent")
+        if basis_size is None and mode == "untruncated" and basis in SIZED:
+            basis_size = _BASIS_SIZE
+        basis_size = check_basis(basis, basis_size)
+        scaling = _SCALING[mode] if scaling is None else real_number(scaling, "scaling", least=0)
+        states = whole_number(states, "states", least=1)
+        return Settings(mode, max_length, basis, basis_size, scaling, states)
+
+
+def read_training(
+    sequences: Sequences, validation: Sequences | None, symbols: Iterable[Any]
+) -> tuple[Training, Corpus | None]:
+    alphabet, corpus = Alphabet.read(sequences, symbols)
+    data = Training(alphabet, corpus.wrapped(alphabet.start, alphabet.end), len(corpus))
+    if validation is None:
+        return data, None
+    held_out = alphabet.encode(validation).wrapped(alphabet.start, alphabet.end)
+    if not len(held_out):
+        raise ValueError("validation holds no sequences.")
+    return data, held_out
+
+
+def _pieces(corpus: Corpus) -> Corpus:
+    """Cut long sequences, so that even a single one can be split. Markers stay at the true ends."""
+    size = int(np.clip(len(corpus.codes) // 40, 4, 1000))
+    within = np.arange(len(corpus.codes)) - np.repeat(corpus.offsets[:-1], corpus.lengths)
+    return Corpus(corpus.codes, np.append(np.flatnonzero(within % size == 0), len(within)))
+
+
+def split(
+    corpus: Corpus, share: float, n_codes: int, rng: np.random.Generator
+) -> tuple[Corpus, Corpus]:
+    """Return the rest, and a random ``share`` of ``corpus``, or less if that is slow to score."""
+    wanted = min(share * len(corpus.codes), _HELD_OUT_EVENTS, max(_HELD_OUT_SCORES / n_codes, 5000))
+    pieces = _pieces(corpus)
+    order = rng.permutation(len(pieces))
+    cut = int(np.searchsorted(np.cumsum(pieces.lengths[order]), wanted)) + 1
+    return pieces.take(np.sort(order[cut:])), pieces.take(np.sort(order[:cut]))
+
+
+def fit(
+    sequences: Sequences,
+    states: int,
+    *,
+    mode: str = "windowed",
+    max_length: int | None = None,
+    basis: str | None = None,
+    basis_size: int | None = None,
+    scaling: float | None = None,
+    taper: bool = False,
+    validation: Sequences | None = None,
+    symbols: Iterable[Any] = (),
+    svd: str = "auto",
+    seed: int = 0,
+    threads: int | None = None,
+) -> SequenceModel:
+    """Fit one model with the given settings.
+
+    Args:
+        sequences: Strings, or lists or arrays of tokens or integers.
+        states: The most states.
+        mode: ``"windowed"`` learns the counts of strings up to ``max_length`` and predicts from the
+            last ``max_length - 1`` symbols, as the paper does; it suits text. ``"untruncated"``
+            takes its basis from strings under half that length and carries its state along the
+            whole sequence; it suits data from a small automaton or hidden Markov model.
+        max_length: The moment size. The default is 5 for a window, else set by the alphabet.
+        basis, basis_size: As in ``select_basis``. The default is ``"full"`` for a window, else
+            the 500 most frequent strings.
+        scaling, svd: As in ``recover``. The default scaling is 0.25 for a window, else 0.375.
+        taper: Whether to damp the weaker half of the states.
+        validation: Sequences on which to fit the interpolation over context lengths. Without them
+            the longest context is used alone, with 0.1% of uniform noise.
+        symbols: Symbols that belong to the alphabet even if they never occur.
+        seed: For random bases and the randomized decomposition.
+        threads: The most threads to use.
+
+    Example:
+        >>> model = fit(["abab", "ab", "ababab"], states=10, max_length=3)
+        >>> model.predict(["aba"], k=1).symbols
+        [['b']]
+    """
+    data, held_out = read_training(sequences, validation, symbols)
+    settings = data.settings(mode, max_length, basis, basis_size, scaling, states)
+    settings = replace(settings, taper=bool(taper))
+    with limit_blas(threads):
+        predictor = data.fit(settings, svd, seed, threads)
+        if held_out is not None:
+            rng = np.random.default_rng(seed)
+            predictor = predictor.tuned(split(held_out, 1, data.alphabet.n_codes, rng)[1])[0]
+    return SequenceModel(predictor, replace(settings, states=predictor.automaton.states))
