@@ -188,6 +188,12 @@ def machol_wien(n, data=None):
     return np.outer(np.arange(1.0, n + 1), np.arange(1.0, n + 1))
 
 
+def differences(n, data=None):
+    """``abs(i - j)`` as a view of one short array, so that it can pass 2^31 entries."""
+    line = np.abs(np.arange(1 - n, n, dtype=np.float32))
+    return np.lib.stride_tricks.sliding_window_view(line, n)[::-1]
+
+
 def _sparse(columns, costs):
     """Return the square matrix with these entries in each row; a repeated column counts once."""
     from scipy.sparse import csr_array
@@ -257,6 +263,7 @@ FAMILIES = {
     "uniform-matrix": uniform_matrix,
     "rank-one": rank_one,
     "machol-wien": machol_wien,
+    "differences": differences,
     "sparse-random": sparse_random,
     "sparse-neighbours": partial(sparse_neighbours, edges=20),
     "sparse-neighbours-64": partial(sparse_neighbours, edges=64),

@@ -11,6 +11,7 @@ from benchmarks.race import OURS, Case, chosen, compare, parser
 CASES = [
     Case("gaussian-64d", 100_000),
     Case("study", 50_000, "two_controls"),
+    Case("differences", 46_341),
     Case("rooms", 112_624),
     Case("clusters-2d", 131_072),
     Case("uniform-3d", 100_000),
