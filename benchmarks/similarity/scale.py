@@ -9,6 +9,8 @@ from matchless.similarity import MLP, IdTable, Newton, TwoTower
 from matchless.similarity.descent import Iterate
 
 SETTINGS = {"omega": 0.004, "regularization": 3.0}
+# The dearest step that the default takes: all three conjugate gradient steps.
+FULL_NEWTON = Newton(cg_steps=3, cg_tolerance=0)
 
 
 def _pairs(share):
@@ -20,9 +22,9 @@ def _prepare(share, optimizer):
     pairs = _pairs(share)
 
     def job():
-        # The sweeps are quick enough to be validated and stopped early, as a user's would be.
-        steps, validation = (3, 0) if optimizer == "newton" else (None, 0.2)
-        model = TwoTower(optimizer=optimizer, max_steps=steps, **SETTINGS)
+        # The sweeps are quick enough to be validated first, so that this counts in the memory.
+        method, steps, validation = (FULL_NEWTON, 3, 0) if optimizer == "newton" else (None, 5, 0.2)
+        model = TwoTower(optimizer=method, max_steps=steps, **SETTINGS)
         first, *_, last = model.fit(pairs, validation=validation).history[-1].checks
         steps = sum(run.checks[-1].step for run in model.history)
         return (last.seconds - first.seconds) / (last.step - first.step), steps
@@ -57,8 +59,7 @@ def on_gpu(share):
 def _second_newton_step(pairs, **options):
     """The first step warms up. Each ends by reading the objective, so it waits for the device."""
     with objective_of(pairs, 64, **SETTINGS, **options) as objective:
-        # No tolerance: every conjugate gradient step is taken.
-        steps = timed(Newton(cg_tolerance=0).steps(objective, Iterate(objective.initial(0)), 0))
+        steps = timed(FULL_NEWTON.steps(objective, Iterate(objective.initial(0)), 0))
         before = next(steps)[1]
         iterate, after = next(steps)
         return after - before, iterate.point.value

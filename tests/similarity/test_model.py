@@ -30,7 +30,7 @@ def test_untuned_fit_finds_the_planted_groups(model):
 @pytest.mark.parametrize("tower", [None, MLP((16,))])
 def test_both_schemes_learn(device, host_cache, tower):
     options = {"host_cache": host_cache, "chunk_size": 50 if host_cache else None, **FIXED}
-    model = TwoTower(4, row_tower=tower, col_tower=tower, device=device, **options).fit(TRAIN)
+    model = TwoTower(8, row_tower=tower, col_tower=tower, device=device, **options).fit(TRAIN)
     assert model.evaluate(TEST, 5).ndcg > 0.9
 
 
@@ -90,7 +90,7 @@ def test_evaluation_counts_what_it_cannot_score(model):
     found = model.evaluate([(0, best), (0, 999), (500, 1)], 1)
     assert (found.recall, found.rows, found.unknown_rows) == (0.5, 1, 1)
     assert model.evaluate([(0, second)], 1, exclude=[(0, best)]).ndcg == 1
-    assert model.evaluate([(0, second), (0, best)], 1, allowed=[second, 1]).recall == 1
+    assert model.evaluate([(0, second), (0, best)], 1, allowed={second, 1}).recall == 1
     with pytest.raises(ValueError, match="all trained on"):
         model.evaluate(TRAIN)
 

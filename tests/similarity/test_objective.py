@@ -4,7 +4,7 @@ import torch
 from scipy import sparse
 
 from matchless.runtime.threads import Workers
-from matchless.similarity import MLP, IdTable, Linear, patterns
+from matchless.similarity import MLP, IdTable, Linear, patterns, prefetch
 from matchless.similarity.placement import CPU, Placement, gramian
 from matchless.similarity.preconditioner import Kronecker
 from tests.similarity.reference import (
@@ -51,6 +51,7 @@ def test_host_caching_and_chunks_change_nothing(device, chunk_size, tower, featu
 def test_sparse_products(device, monkeypatch, kind, density):
     monkeypatch.setattr(patterns, "_PAIRS_PER_THREAD", 10)
     monkeypatch.setattr(patterns, "_PAIRS_PER_CALL", 50)
+    monkeypatch.setattr(prefetch, "_CACHED_BYTES", 0)
     random = np.random.default_rng(0)
     matrix = sparse.random_array((41, 23), density=density, format="csr", rng=random)
     left, right = random.normal(size=(41, 19)), random.normal(size=(23, 19))

@@ -13,10 +13,10 @@ from matchless.similarity import MLP, TwoTower
 from tests.similarity.reference import planted
 
 
-def scores():
+def scores(rank=0):
     train, results = planted(121, 61)[0], {}
     features = np.random.default_rng(0).normal(size=(61, 3))
-    torch.manual_seed(0)
+    torch.manual_seed(rank)  # Rank 0's starting weights count.
     for name, options in {
         "alternating": {},
         "newton": {"row_tower": MLP((6,)), "col_tower": MLP((6,)), "chunk_size": 50},
@@ -32,7 +32,7 @@ def work(rank, folder):
     torch.distributed.init_process_group(
         "gloo", init_method=(folder / "rendezvous").as_uri(), rank=rank, world_size=2
     )
-    np.savez(folder / f"{rank}.npz", **scores())
+    np.savez(folder / f"{rank}.npz", **scores(rank))
     with pytest.raises(ValueError, match="different data"):
         TwoTower(2).fit(planted(seed=rank)[0])
     torch.distributed.destroy_process_group()

@@ -27,6 +27,7 @@ from matchless.similarity.networks import Blocks
 from matchless.similarity.objective import Objective
 from matchless.similarity.patterns import HostPattern
 from matchless.similarity.placement import gramian
+from matchless.similarity.prefetch import prefetch
 from matchless.similarity.sides import Side
 from matchless.similarity.towers import Layers
 
@@ -145,7 +146,7 @@ class _Half:
         constants = np.array([objective.regularization, relax], x.dtype)
 
         def solve(rows: slice) -> None:
-            pairs = (pattern.starts[rows.start :], pattern.cols, self._targets, self._excess)
+            pairs = (pattern.starts[rows.start :], *pattern.reading(q), self._targets, self._excess)
             work = np.empty((4, x.shape[1]), x.dtype)
             _solve_rows(*pairs, q, diagonal, weights[rows], pulls[rows], constants, x[rows], work)
 
@@ -168,6 +169,7 @@ def _balance(left: _Half, right: _Half, theta: Tensor) -> Tensor:
 def _solve_rows(
     starts: Any,
     cols: Any,
+    soon: Any,
     targets: Any,
     excess: Any,
     partners: Any,
@@ -195,6 +197,8 @@ def _solve_rows(
             for c in range(k):
                 residual[c] += pulls[i, c]
         for pair in range(first, last):
+            if pair < len(soon):
+                prefetch(partners, soon[pair])
             j, extra, score = cols[pair], excess[pair], zero
             for c in range(k):
                 score += partners[j, c] * vectors[i, c]

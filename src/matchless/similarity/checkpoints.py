@@ -72,8 +72,9 @@ class Checkpoint:
             self.save()
 
     def save(self) -> None:
-        """Write the file."""
-        if self._path is None or self._placement.ranks[0] != 0:
+        """Write the file, unless there is no work to keep."""
+        worked = self.iterate is not None or len(self.runs) > 1
+        if self._path is None or self._placement.ranks[0] != 0 or not worked:
             return
         started, last = time.monotonic(), self.iterate
         tensors = {"theta": last.theta, **last.memory} if last else {}

@@ -53,7 +53,7 @@ class Newton:
 
     Attributes:
         precondition: Use the Kronecker preconditioner. Without it, this is the paper's method.
-        cg_steps: The most conjugate gradient steps: by default 3 with it, and 30 without.
+        cg_steps: The most conjugate gradient steps: by default up to 3 with it, and 30 without.
         cg_tolerance: Stop them once the residual has shrunk by this factor.
     """
 
@@ -71,19 +71,22 @@ class Newton:
     def steps(self, objective: Objective, start: Iterate, seed: int) -> Iterator[Iterate]:
         point, step = objective.at(start.theta), start.step
         del start
-        while found := self._step(point):
+        while found := self._step(point, step):
             point, step = found[0], step + 1
             yield Iterate(point.theta, step, point=point)
 
-    def _step(self, point: Point) -> tuple[Point, float] | None:
+    def _step(self, point: Point, step: int) -> tuple[Point, float] | None:
+        # Curvature at a random start says little about where the step will land. So the first
+        # steps are rough, and hardly trust the factors' small eigenvalues.
+        usual = (1 if step < 3 else 3) if self.precondition else 30
         inner = point.objective.placement.inner
         gradient = point.gradient()
         direction = conjugate_gradients(
             point.gauss_newton,
             gradient,
-            Kronecker(point) if self.precondition else torch.clone,
+            Kronecker(point, floor=0.15**step) if self.precondition else torch.clone,
             inner,
-            self.cg_steps or (3 if self.precondition else 30),
+            self.cg_steps or usual,
             self.cg_tolerance,
             point.curvature,
         )

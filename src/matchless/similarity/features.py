@@ -124,6 +124,8 @@ def _matrix(features: Any, name: str) -> Any:
         matrix.sum_duplicates()
     else:
         matrix = finite_array(features, name, ndim=2)
+        # Torch takes neither a read-only nor a reversed array, and no layer takes booleans.
+        matrix = np.require(matrix, np.float32 if matrix.dtype == bool else None, ["C", "W"])
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise ValueError(f"{name} must have rows and columns, but its shape is {matrix.shape}.")
     return matrix

@@ -76,7 +76,9 @@ def encode_ids(values: Any, name: str, *, untyped: bool = False) -> tuple[Ids, n
     >>> ids.values.tolist(), codes.tolist()
     (['a', 'b'], [1, 0, 1])
     """
-    if not isinstance(values, list):
+    if np.iterable(values) and not (isinstance(values, str) or hasattr(values, "__array__")):
+        values = list(values)
+    else:
         array = np.atleast_1d(values.cpu() if is_tensor(values) else np.asarray(values))
         if array.ndim != 1:
             raise ValueError(f"{name} must be a flat list of ids, but has shape {array.shape}.")

@@ -49,9 +49,10 @@ class Objective:
         """Return random parameters: all zeros would be a stationary point."""
         theta = self.placement.zeros(self.layout.size)
         generator = torch.Generator().manual_seed(seed)
-        for side in (self.left, self.right):
-            side.network.initialize(self.layout.split(theta), generator)
-        return theta
+        if self.placement.ranks[0] == 0:  # Each rank may have drawn its modules' weights anew.
+            for side in (self.left, self.right):
+                side.network.initialize(self.layout.split(theta), generator)
+        return self.placement.total(theta)
 
     def at(self, theta: Tensor) -> "Point":
         """Run both towers at ``theta``, which must not be changed afterwards."""

@@ -12,6 +12,7 @@ from torch import Tensor
 from matchless.runtime.kernel import summing_kernel
 from matchless.runtime.threads import spans
 from matchless.similarity.placement import Placement
+from matchless.similarity.prefetch import prefetch, upcoming
 
 # Below this many pairs a task costs more to hand to a thread than it saves.
 _PAIRS_PER_THREAD = 100_000
@@ -38,9 +39,11 @@ def pattern_of(matrix: Any, placement: Placement) -> Pattern:
 
 
 @summing_kernel
-def _dots(starts: Any, cols: Any, left: Any, right: Any, out: Any) -> None:
+def _dots(starts: Any, cols: Any, soon: Any, left: Any, right: Any, out: Any) -> None:
     for i in range(len(left)):
         for pair in range(starts[i], starts[i + 1]):
+            if pair < len(soon):
+                prefetch(right, soon[pair])
             j = cols[pair]
             total = out.dtype.type(0)
             for c in range(left.shape[1]):
@@ -49,18 +52,24 @@ def _dots(starts: Any, cols: Any, left: Any, right: Any, out: Any) -> None:
 
 
 @summing_kernel
-def _gather(starts: Any, cols: Any, values: Any, right: Any, out: Any) -> None:
+def _gather(starts: Any, cols: Any, soon: Any, values: Any, right: Any, out: Any) -> None:
     for i in range(len(out)):
         for pair in range(starts[i], starts[i + 1]):
+            if pair < len(soon):
+                prefetch(right, soon[pair])
             j, value = cols[pair], values[pair]
             for c in range(out.shape[1]):
                 out[i, c] += value * right[j, c]
 
 
 @summing_kernel
-def _scatter(starts: Any, cols: Any, values: Any, left: Any, out: Any, low: int, high: int) -> None:
+def _scatter(
+    starts: Any, cols: Any, soon: Any, values: Any, left: Any, out: Any, low: int, high: int
+) -> None:
     for i in range(len(left)):
         for pair in range(starts[i], starts[i + 1]):
+            if pair < len(soon) and low <= soon[pair] < high:
+                prefetch(out, soon[pair])
             j, value = cols[pair], values[pair]
             if low <= j < high:
                 for c in range(out.shape[1]):
@@ -93,11 +102,16 @@ class HostPattern:
         counts = np.bincount(self.cols, minlength=self.shape[1])
         return _even_parts(np.concatenate([[0], counts.cumsum()]), self._threads)
 
+    def reading(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the row of ``matrix`` that each pair reads, and the one that it prefetches."""
+        return self.cols, upcoming(self.cols, matrix)
+
     def dots(self, left: Tensor, right: Tensor) -> Tensor:
         out = self._placement.zeros(len(self.cols))
         x, y, z = left.contiguous().numpy(), right.contiguous().numpy(), out.numpy()
         self._placement.workers.map(
-            lambda rows: _dots(self.starts[rows.start :], self.cols, x[rows], y, z), self.row_parts
+            lambda rows: _dots(self.starts[rows.start :], *self.reading(y), x[rows], y, z),
+            self.row_parts,
         )
         return out
 
@@ -105,7 +119,7 @@ class HostPattern:
         out = self._placement.zeros(self.shape[0], right.shape[1])
         v, y, z = values.numpy(), right.contiguous().numpy(), out.numpy()
         self._placement.workers.map(
-            lambda rows: _gather(self.starts[rows.start :], self.cols, v, y, z[rows]),
+            lambda rows: _gather(self.starts[rows.start :], *self.reading(y), v, y, z[rows]),
             self.row_parts,
         )
         return out
@@ -114,7 +128,7 @@ class HostPattern:
         # Each thread reads every pair and writes only its own columns: no locks, no second copy.
         v, x, z = values.numpy(), left.contiguous().numpy(), out.numpy()
         self._placement.workers.map(
-            lambda cols: _scatter(self.starts, self.cols, v, x, z, cols.start, cols.stop),
+            lambda cols: _scatter(self.starts, *self.reading(z), v, x, z, cols.start, cols.stop),
             self._col_parts,
         )
         return out

@@ -43,7 +43,10 @@ class Placement:
         """Return zeros in the store."""
         if self.store.type == "cpu" and math.prod(shape) > 1 << 20:
             # NumPy asks for huge pages, which make a fresh array several times cheaper to fill.
-            return torch.from_numpy(np.zeros(shape, str(self.dtype).removeprefix("torch.")))
+            size = math.prod(shape) * self.dtype.itemsize
+            room = np.zeros(size + 64, np.uint8)
+            start = -room.ctypes.data % 64  # A row then spans as few cache lines as it can.
+            return torch.from_numpy(room[start : start + size]).view(self.dtype).view(shape)
         return torch.zeros(shape, dtype=self.dtype, device=self.store)
 
     def own(self, count: int) -> slice:

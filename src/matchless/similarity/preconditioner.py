@@ -20,9 +20,12 @@ class Kronecker:
     Row i's own Gauss-Newton matrix is ω aᵢ QᵀBQ + Σⱼ (ℓ''ᵢⱼ − wᵢⱼ) qⱼqⱼᵀ. It is taken to be its
     trace, the row's importance, times one output factor that all rows share. The tower carries
     both down through its layers.
+
+    ``floor`` times a dense factor's largest eigenvalue is added to each of its eigenvalues.
     """
 
-    def __init__(self, point: Point) -> None:
+    def __init__(self, point: Point, floor: float = 0.0) -> None:
+        self._floor = floor
         self._objective = objective = point.objective
         left, right = point.left, point.right
         # For each entity, two sums over its pairs: of excess · ‖partner‖², and of excess.
@@ -62,7 +65,8 @@ class Kronecker:
             return placement.tensor(factor), None
         # Small matrices decompose faster on the host, and in float64 always converge.
         values, vectors = torch.linalg.eigh(factor.to("cpu", torch.float64))
-        return placement.tensor(values.clamp_(min=0)), placement.tensor(vectors)
+        values = values.clamp_(min=0) + self._floor * values[-1]
+        return placement.tensor(values), placement.tensor(vectors)
 
     def __call__(self, residual: Tensor) -> Tensor:
         objective = self._objective

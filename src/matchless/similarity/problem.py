@@ -84,7 +84,9 @@ def _imputed(imputed: Any, shape: tuple[int, int]) -> list[np.ndarray]:
         label = real_number(imputed, "imputed")
         rank = int(label != 0)
         return [np.full((shape[0], rank), label), np.ones((shape[1], rank))]
-    factors = [finite_array(factor, "imputed", ndim=2) for factor in imputed]
+    factors = [
+        finite_array(factor, "imputed", ndim=2).astype(float, order="C") for factor in imputed
+    ]
     shapes = [factor.shape for factor in factors]
     if len(factors) != 2 or shapes != [(count, shapes[0][1]) for count in shape]:
         raise ValueError(
@@ -237,7 +239,9 @@ def _arrays(value: Any) -> list[np.ndarray]:
         return [value]
     if isinstance(value, nn.Module):
         # Trained values are left out: a script that is run again draws new ones to start from.
-        value = [(name, tuple(p.shape)) for name, p in value.named_parameters()]
+        fixed = [t for t in (*value.parameters(), *value.buffers()) if not t.requires_grad]
+        shapes = [(name, tuple(p.shape)) for name, p in value.named_parameters()]
+        return [*_arrays(shapes), *(t.to_dense().cpu().double().numpy() for t in fixed)]
     return [np.frombuffer(repr(value).encode(), np.uint8)]
 
 
