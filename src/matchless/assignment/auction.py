@@ -26,25 +26,24 @@ class Terms(NamedTuple):
     """How bidding goes.
 
     Attributes:
-        step: What each bid adds beyond the bidder's margin; the auction's ε.
+        step: The least that a bid adds to a price; the auction's ε.
         leap: The largest margin that one bid may add, so that no huge cost reaches the prices.
         tail: Bidding stops when this few places are still sought.
-        budget: Or when it has read this many edges.
+        effort: Or when each row has read its list about this many times.
     """
 
     step: float
     leap: float
     tail: int
-    budget: int
+    effort: int
 
 
 class Outcome(NamedTuple):
-    """The lots, the bid on each, the places still sought, and the edges read."""
+    """The lots, the bid on each, and the places still sought."""
 
     lots: Lots
     bids: np.ndarray
     pending: int
-    work: int
 
 
 def run_auction(
@@ -64,6 +63,7 @@ def run_auction(
     longest = int(edges.counts.max(initial=0))
     held = np.zeros(len(edges.cols) if once else 0, bool)
     counters = np.zeros(6, np.int64)
+    budget = int(terms.effort * (edges.counts + 8) @ np.sqrt(np.minimum(supply, edges.counts)))
     while True:
         size = 2 * len(lots.rows) + n + m + 2 * longest + 2
         pool = (np.empty((size, 6), np.int32), np.empty((size, 2)))
@@ -73,18 +73,18 @@ def run_auction(
         _open(*state, capacity, *lots, bids)
         while (
             counters[_PENDING] > terms.tail
-            and counters[_WORK] < terms.budget
+            and counters[_WORK] < budget
             and counters[_USED] + longest < size
         ):
             run.check()
-            stop = min(terms.budget, counters[_WORK] + _WORK_PER_CALL)
+            stop = min(budget, counters[_WORK] + _WORK_PER_CALL)
             _bid(*state, ceilings, terms.step, terms.leap, terms.tail, stop, longest)
         whole, real = (array[: counters[_USED]] for array in pool)
         live = np.flatnonzero(whole[:, _AMOUNT])
         ends = (whole[live, field].astype(np.int64) for field in (_ROW, _COL, _AMOUNT))
         lots, bids = Lots(*ends, real[live, _COST]), real[live, _BID]
         if counters[_USED] + longest < size:
-            return Outcome(lots, bids, int(counters[_PENDING]), int(counters[_WORK]))
+            return Outcome(lots, bids, int(counters[_PENDING]))
 
 
 @kernel
@@ -206,8 +206,10 @@ def _bid(
                 best = min(best, value)
             if best >= ceiling:
                 continue
-            level = min(level, best + leap) + step
             j = np.uint32(cols[choice])
+            # An empty place goes at its price, or every phase would lift all prices for nothing.
+            # Half of its margin leaves the bidder with a strictly best column, for the finish.
+            level = best if columns[j, _ROOM] else best + max(min(level - best, leap) / 2, step)
             lot = np.int64(columns[j, _TOP])
             if columns[j, _ROOM] == 0 and whole[lot, _AMOUNT] == 1 and whole[lot, _LEFT] < 0:
                 loser = whole[lot, _ROW]

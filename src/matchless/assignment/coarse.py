@@ -8,13 +8,12 @@ from matchless.assignment.transport import Solution, Transport
 from matchless.costs.base import Cost
 from matchless.costs.products import middle
 from matchless.costs.spatial import kd_order
+from matchless.costs.vectors import VectorCost
 from matchless.runtime.run import Run
-
-_SHRINK = 4
 
 
 class Coarse(NamedTuple):
-    """A quarter-size problem.
+    """A sample of a problem, in which a pair may be used any number of times.
 
     Attributes:
         problem: That problem, with its members in spatial order.
@@ -37,9 +36,10 @@ def coarsen(fine: Transport, in_order: bool, run: Run) -> Coarse | None:
         if in_order
         else [kd_order(side, run) for side in cost.sketch()]
     )
-    # Where pairs are used once, a member with many places still spreads over many partners.
     places = fine.supply, fine.capacity
-    weight = _SHRINK * int(max(min(places[0].sum() // n, places[1].sum() // m), 1))
+    # In many dimensions a finer sample tells little more, and costs a scan of its own.
+    shrink = 16 if isinstance(cost, VectorCost) and not cost.local else 4
+    weight = shrink * int(max(min(places[0].sum() // n, places[1].sum() // m), 1))
     random = np.random.default_rng(n)
     rows, supply = _sample(orders[0], places[0], weight, random)
     cols, capacity = _sample(orders[1], places[1], weight, random)
@@ -48,6 +48,20 @@ def coarsen(fine: Transport, in_order: bool, run: Run) -> Coarse | None:
     ceilings = fine.row_ceilings[rows], fine.col_ceilings[cols]
     problem = Transport(cost.take(rows, cols), supply, capacity, *ceilings)
     return Coarse(problem, cost.take(rows, np.s_[:]), weight)
+
+
+def is_roomy(problem: Transport, run: Run) -> bool:
+    """Return whether rows seldom want the same columns, judged by the lists of a sample of them."""
+    (n, m), places = problem.cost.shape, problem.supply.sum()
+    if problem.closed or problem.capacity.sum() < 2 * places or problem.cost.local:
+        return False
+    rows = np.random.default_rng(0).choice(n, min(n, max(n // 64, 128)), replace=False)
+    k = min(16, m)
+    found = problem.cost.scan(np.sort(rows), np.maximum(0.0, -problem.col_ceilings), k, run)
+    counts = np.bincount(found.cols[found.costs < np.inf], minlength=m)
+    # How many other places would want a listed one, if each spread its wish over its whole list.
+    rivals = (counts * (counts - 1) / problem.capacity).sum() / max(counts.sum(), 1)
+    return bool(rivals * places / len(rows) / k < 1)
 
 
 def _sample(

@@ -29,7 +29,9 @@ class Merger:
     def __init__(self, problem: Transport, points: tuple[np.ndarray, np.ndarray], run: Run) -> None:
         self.problem = problem
         # Merged ends could use a pair many times, which `once` forbids.
-        self.rows, self.cols = (_classes(side, not problem.once, problem.cost.local, run) for side in points)
+        self.rows, self.cols = (
+            _classes(side, not problem.once, problem.cost.local, run) for side in points
+        )
         self.merged = problem
         if (
             problem.cost.local

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from matchless.assignment.market import Market, E
+from matchless.assignment.market import Market
 from matchless.assignment.paths import Flow
 from matchless.assignment.transport import Solution
 from matchless.costs.products import middle
@@ -32,79 +32,82 @@ def finish(market: Market, spread: float, slack: float, rough: bool) -> Solution
         slack: How far past its bound a row may go at first.
         rough: Whether only good prices are wanted.
     """
-    problem, lists, run = market.problem, market.lists, market.run
+    problem, lists = market.problem, market.lists
     n, whole = len(market.rows), problem.cost.whole
-    flow = Flow(
-        problem.supply, problem.capacity, problem.once, 0.0 if whole else _EQUAL, market.lots
-    )
+    flow = Flow(problem.supply, problem.capacity, problem.once, _EQUAL * (not whole), market.lots)
     u, v = flow.duals[:n], flow.duals[n:]
     v[:] = -np.ceil(market.prices) if whole else -market.prices
-    radius = max(power_of_two(spread / E("RAD", 64)), float(whole))
-    slack, random = max(slack, float(whole)), np.random.default_rng(0)
-    rows, fresh, checks, stuck = market.rows, False, 2, 0
+    market.prices = -v
+    ceilings = np.r_[problem.row_ceilings, problem.col_ceilings]
+    radius, slack = max(power_of_two(spread / 64), float(whole)), max(slack, float(whole))
+    stale, stuck, polishes = market.rows[:0], False, 0
     while True:
-        if whole:
-            np.ceil(lists.bounds, out=lists.bounds)
-        overshoot = u[rows]
-        flow.settle(lists.edges, rows, problem.row_ceilings)
-        overshoot = (overshoot - u[rows]).max(initial=0)
-        if fresh and stuck:
-            slack *= E("SF",8) if overshoot < slack * E("OV",.5) else E("SO",2)
-        market.prices = -v
-        if fresh:
-            # Rounding or blur may have left a new bound too low to prove anything.
-            unsure = rows[(u > lists.bounds + _margins(market, u))[rows]]
-            if len(unsure):
-                market.rescan(unsure, 0.0, precise=True)
-                flow.settle(lists.edges, unsure, problem.row_ceilings)
-        w=flow.work
+        levels = u[stale]
+        flow.settle(lists.edges, market.rows, problem.row_ceilings)
+        if stuck:  # Go much further where the lists turned out to be right.
+            slack *= 8 if (levels - u[stale]).max(initial=0) < slack / 2 else 2
+        # Rounding or blur may have left a new bound too low to prove anything.
+        if len(unsure := np.intersect1d(stale, _stale(market, u), assume_unique=True)):
+            market.rescan(unsure, precise=True)
+            flow.settle(lists.edges, unsure, problem.row_ceilings)
+        if unsettled := np.count_nonzero((flow.needs > 0) & (flow.duals < ceilings)):
+            _search(market, flow, slack, radius)
+        stale, stuck = _stale(market, u), ((flow.needs > 0) & (flow.duals < ceilings)).any()
         from matchless.assignment.solver import log
-        ceilings = np.minimum(problem.row_ceilings, np.maximum(lists.bounds, u) + slack)
-        limits = np.minimum(problem.col_ceilings, v + slack)
-        most, edges, first = int(E("MOST",64)), None, None
-        try:
-            while True:
-                roots = np.flatnonzero((flow.needs[:n] > 0) & (u < ceilings))
-                first = len(roots) if first is None else first
-                w1=flow.work
-                if len(roots):
-                    flow.augment(lists.edges, random.permutation(roots) if E("SH",1) else roots, ceilings, radius, most, run)
-                busy = ((flow.needs[:n] > 0) & (u < ceilings)).any()
-                dear = np.flatnonzero((flow.needs[n:] > 0) & (v < limits))
-                if E("VV",0): log(market,"    most",most,len(roots),len(dear),(flow.work-w1)/n/32)
-                if len(dear) and (not problem.closed or (busy and E("BI",1) and most>=E("BM",0))):
-                    edges = edges or lists.by_column(u, -v, np.inf)
-                    flow.augment(edges, n + random.permutation(dear), limits, radius, most, run)
-                elif not busy:
-                    break
-                most *= int(E("MG",4))
-        finally:
-            before, market.prices, market.lots = market.prices, -v, flow.lots()
-            market.lowered(before)
-        stuck = (
-            (flow.needs > 0) & (flow.duals < np.r_[problem.row_ceilings, problem.col_ceilings])
-        ).sum()
-        margins = _margins(market, u)
-        rows, fresh = np.flatnonzero(u > lists.bounds + margins), True
-        log(market,"finish roots",first,"work",(flow.work-w)/n/32,"stuck",stuck,"stale",len(rows),"slack",slack/spread)
-        if rough and not stuck and first <= n * E("RO", 0.02):
+        log(market,"finish",unsettled,"stuck",((flow.needs > 0) & (flow.duals < ceilings)).sum(),"stale",len(stale),"slack",slack/spread)
+        if rough and not stuck and (unsettled <= n / 25 or not len(stale)):
             return Solution(market.lots, u, v)
-        if len(rows):
-            market.rescan(rows, middle(margins) / 4)
+        if len(stale):
+            market.rescan(stale, middle(_margins(market, u)) / 4)
         elif not stuck:
-            # A long search rounds at its own scale, which may be too coarse for cheap pairs.
-            if problem.closed and abs(shift := middle(v)) > 16 * (
-                middle(np.abs(market.lots.costs)) + spread
-            ):
+            # Prices that have all drifted far, as after a long search, are too coarse for cheap pairs.
+            shift = middle(v) if problem.closed and polishes < 4 else 0.0
+            if abs(shift) > 16 * (middle(np.abs(market.lots.costs)) + spread):
                 v -= shift
-                lists.bounds += shift - _EQUAL * abs(shift) * (not whole)
-            elif (
-                not checks
-                or rough
-                or not flow.settle(lists.edges, market.rows, problem.row_ceilings).any()
-            ):
+                market.prices = -v
+                lists.bounds += shift - flow.rounding * abs(shift)
+            elif not unsettled:
                 return Solution(market.lots, np.minimum(u, lists.bounds), v)
-            rows, fresh, checks = market.rows, False, max(checks - 1, 0)
+            polishes += 1
+            flow.rounding *= 2 if polishes > 8 else 1  # Rounding alone must not keep us going.
+
+
+def _search(market: Market, flow: Flow, slack: float, radius: float) -> None:
+    """Augment until every row is full or at its ceiling, and so is every column that may be empty.
+
+    Searches from rows and from columns take turns, each allowed four times the nodes of the last.
+    Between few rows and few columns they meet long before either would have crossed the graph.
+    """
+    problem, lists, run, n = market.problem, market.lists, market.run, flow.n
+    u, v, random = flow.duals[:n], flow.duals[n:], np.random.default_rng(0)
+    row_ceilings = np.minimum(problem.row_ceilings, np.maximum(lists.bounds, u) + slack)
+    col_ceilings = np.minimum(problem.col_ceilings, v + slack)
+    roots, by_column, most = np.flatnonzero((flow.needs[:n] > 0) & (u < row_ceilings)), None, 64
+    try:
+        while True:
+            if len(roots):
+                flow.augment(lists.edges, random.permutation(roots), row_ceilings, radius, most, run)
+            roots = np.flatnonzero((flow.needs[:n] > 0) & (u < row_ceilings))
+            dear = np.flatnonzero((flow.needs[n:] > 0) & (v < col_ceilings))
+            if not len(roots) and (problem.closed or not len(dear)):
+                return
+            if len(dear) and by_column is None:
+                market.advertise(dear, market.length // 2)  # No list may hold them.
+                by_column = lists.by_column(run)
+            if len(dear) and by_column:
+                flow.augment(by_column, n + random.permutation(dear), col_ceilings, radius, most, run)
+            most = min(4 * most, 2**40)
+    finally:
+        before, market.prices, market.lots = market.prices, -v, flow.lots()
+        market.lowered(before)
+
+
+def _stale(market: Market, u: np.ndarray) -> np.ndarray:
+    """Return the rows whose bounds do not prove their duals."""
+    bounds = market.lists.bounds
+    if market.problem.cost.whole:
+        np.ceil(bounds, out=bounds)
+    return np.flatnonzero(u > bounds + _margins(market, u))
 
 
 def _margins(market: Market, u: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Prices, shortlists and bids, as the solver's phases see them."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +8,11 @@ import numpy as np
 from matchless.assignment.auction import Terms, run_auction
 from matchless.assignment.shortlists import Shortlists, list_values
 from matchless.assignment.transport import Lots, Transport
+from matchless.costs.base import Cost
 from matchless.runtime.run import Run
 from matchless.runtime.threads import spans
 
-import os
-
-E = lambda k, d: float(os.environ.get(k, d))
+_COLUMN_SCANS = 16  # At most one column in this many is scanned for its rows.
 
 
 class Bidding(NamedTuple):
@@ -41,10 +41,18 @@ class Market:
         self.lists = Shortlists(n, m)
         self.lots, self.bids, self._earlier = Lots.none(), np.empty(0), Lots.none()
         self.rows = np.arange(n)
-        self.length = int(E("KL", 16)) if problem.cost.local else int(E("KH", 32))
-        self.scanned = self.work = 0
+        self.length = 16 if problem.cost.local else 24
+        self.scanned = 0
 
-    def rescan(self, rows: np.ndarray, blur: float, precise: bool = False) -> None:
+    def open(self) -> None:
+        """Make every row's first list."""
+        self.rescan(self.rows)
+
+    def on_host(self) -> "Market":
+        """Return the state for the exact finish."""
+        return self
+
+    def rescan(self, rows: np.ndarray, blur: float = 0.0, precise: bool = False) -> None:
         """Renew the lists of ``rows`` at the current prices."""
         problem, m = self.problem, len(self.prices)
         self.scanned += len(rows)
@@ -60,10 +68,10 @@ class Market:
                 self.lists.add(alike[span], found, self.prices)
                 self.run.advance(len(found.bounds) / len(self.rows) / 3)
 
-    def rescan_stale(self, excess: float, blur: float) -> None:
+    def rescan_stale(self, excess: float) -> None:
         """Renew the lists whose best value is more than ``excess`` above their bound."""
         best = np.minimum(self.values(self.rows)[0], self.problem.row_ceilings)
-        self.rescan(np.flatnonzero(best > self.lists.bounds + excess), blur)
+        self.rescan(np.flatnonzero(best > self.lists.bounds + excess))
 
     def values(self, rows: np.ndarray) -> np.ndarray:
         """Return the least, second and greatest cost plus price that each of ``rows`` lists."""
@@ -86,10 +94,9 @@ class Market:
         problem, limits = self.problem, self.lists.bounds + slack
         sides = (problem.supply, problem.capacity, problem.once)
         state = (np.minimum(problem.row_ceilings, limits), self.prices, self.lots, self.bids)
-        self.lots, self.bids, pending, work = run_auction(
+        self.lots, self.bids, pending = run_auction(
             self.lists.edges, *sides, *state, terms, self.run
         )
-        self.work += work
         needs = self._needs()[0]
         short = np.flatnonzero(needs * (limits < problem.row_ceilings))
         if problem.once:  # The best listed column may be one that the row has already.
@@ -110,11 +117,10 @@ class Market:
         )
         levels[short] = np.minimum(self.values(short)[0], problem.row_ceilings[short])
         np.maximum.at(levels, lots.rows, paid)
-        edges, charges = self.lists.by_column(levels, self.prices, slack), -levels
+        edges, charges = self.lists.by_column(self.run), -levels
         sides = (problem.capacity, problem.supply, problem.once)
         state = (ceilings, charges, lots.transposed(), -paid)
-        lots, bids, _, work = run_auction(edges, *sides, *state, terms, self.run)
-        self.work += work
+        lots, bids, _ = run_auction(edges, *sides, *state, terms, self.run)
         self.lots, self.bids = lots.transposed(), -bids - lots.costs
         np.minimum.at(self.prices, self.lots.cols, self.bids)
         vacant = np.flatnonzero((self._needs()[1] > 0) & (ceilings + self.prices > 0))
@@ -123,6 +129,40 @@ class Market:
         np.maximum(self.prices, -problem.col_ceilings, out=self.prices)
         self.lowered(before)
 
+    def advertise(self, cols: np.ndarray, length: int) -> float:
+        """Put each of ``cols`` on the lists of the rows whose bounds it comes nearest to.
+
+        Returns:
+            How far below their bounds these columns may still be for other rows.
+        """
+        bounds, prices = self.lists.bounds, self.prices[cols]
+        if bounds.min() == np.inf:
+            return 0.0
+        if len(cols) * _COLUMN_SCANS > len(self.prices):
+            return np.inf
+        charges = np.where(bounds < np.inf, -bounds, np.inf)  # A complete list needs nothing.
+        found = self._flipped.scan(cols, charges, min(length, len(bounds)), self.run)
+        self.lists.offer(cols, found, self.prices)
+        rounding = 0.0 if self.problem.cost.whole else 2.0**-50 * np.abs(prices)
+        return max((rounding - found.bounds - prices).max(), 0.0)
+
+    @cached_property
+    def _flipped(self) -> Cost:
+        return self.problem.cost.transposed()
+
     def lowered(self, before: np.ndarray) -> None:
         """Keep the bounds true, now that some prices are lower than ``before``."""
-        self.lists.bounds -= max((before - self.prices).max(), 0)
+        drops = before - self.prices
+        fallen, most = np.flatnonzero(drops > 0), len(drops) // _COLUMN_SCANS
+        if not len(fallen):
+            return
+        # The columns that fell furthest are scanned. The rest lower every bound.
+        fallen = fallen[np.argsort(-drops[fallen], kind="stable")]
+        common = drops[fallen[most]] if len(fallen) > most else 0.0
+        further = drops[fallen[0]] - common
+        self.lists.bounds -= common
+        try:
+            if further > common:
+                further = min(further, self.advertise(np.sort(fallen[:most]), 2 * self.length))
+        finally:
+            self.lists.bounds -= further

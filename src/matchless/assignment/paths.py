@@ -65,16 +65,10 @@ class Flow:
         a, b = (halves[2 * live + side, _NODE].astype(np.int64) for side in (0, 1))
         return Lots(np.minimum(a, b), np.maximum(a, b) - self.n, amounts[live], costs[live])
 
-    def settle(self, edges: Edges, rows: np.ndarray, ceilings: np.ndarray) -> np.ndarray:
-        """Set the duals of ``rows`` from their lists, and undo their pairs that are not best.
-
-        Returns:
-            For each of ``rows``, whether a pair was undone.
-        """
-        undone = np.zeros(len(rows), bool)
+    def settle(self, edges: Edges, rows: np.ndarray, ceilings: np.ndarray) -> None:
+        """Set the duals of ``rows`` from their lists, and undo their pairs that are not best."""
         state = (self.duals, self._marks, self.once, self.rounding)
-        _settle(*edges, *self._chains, *state, rows, ceilings, undone)
-        return undone
+        _settle(*edges, *self._chains, *state, rows, ceilings)
 
     def augment(
         self,
@@ -104,10 +98,6 @@ class Flow:
                 self._hold(self.lots())
             plan = (*sides, ceilings, roots, done, radii, most, self._longest)
             done = _augment(*edges, *self._chains, *state, *self._search, *plan)
-
-    @property
-    def work(self) -> int:
-        return int(self._counters[_WORK])
 
 
 @kernel
@@ -197,11 +187,9 @@ def _settle(
     rounding: float,
     rows: np.ndarray,
     ceilings: np.ndarray,
-    undone: np.ndarray,
 ) -> None:
     n = len(starts)
-    for r in range(len(rows)):
-        i = rows[r]
+    for i in rows:
         level, size = ceilings[i], 0.0
         if once:
             _mark(heads, halves, marks, i, once)
@@ -221,7 +209,6 @@ def _settle(
                 needs[i] += amounts[lot]
                 needs[j] += amounts[lot]
                 _unlink(heads, halves, amounts, counters, lot)
-                undone[r] = True
             else:
                 lowest, highest = min(lowest, value), max(highest, value)
         # A pair that cannot be used again may be cheaper than its row's dual.

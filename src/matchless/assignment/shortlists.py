@@ -7,9 +7,9 @@ import numpy as np
 from matchless.costs.base import Candidates
 from matchless.costs.spatial import select_smallest
 from matchless.runtime.kernel import kernel
+from matchless.runtime.run import Run
+from matchless.runtime.threads import spans
 
-import os
-E=lambda k,d: float(os.environ.get(k,d))
 
 class Edges(NamedTuple):
     """Member ``i`` lists ``cols[starts[i]:][:counts[i]]``, at ``costs``."""
@@ -54,11 +54,24 @@ class Shortlists:
         misses, k = self._misses[rows], found.cols.shape[1]
         # A row that keeps missing keeps more, and in the end everything, so the solver cannot cycle.
         growth = np.minimum(misses, 2) + np.log2(np.maximum(misses // 8, 1)).astype(int)
-        rooms = self._pinned[rows] + k + (k * int(E("KEEP",1)) * 3**growth // 2 ** (growth // 2 + 1))
-        rooms = np.where(self.edges.counts[rows], rooms, k * 5 // 2 if found.bounds.min() < np.inf else k)
+        kept = k * 3**growth // 2 ** (growth // 2 + 1)
+        first = k * 5 // 2 if found.bounds.min() < np.inf else k
+        rooms = np.where(self.edges.counts[rows], self._pinned[rows] + k + kept, first)
         self._reserve(rows, np.minimum(rooms, len(prices)))
         _add(*self.edges, self._rooms, self._pinned, rows, *found[:2], prices, self._marks)
         self.bounds[rows] = found.bounds
+
+    def lay_out(self, counts: np.ndarray, bounds: np.ndarray, room: int) -> tuple[np.ndarray, ...]:
+        """Start from lists made elsewhere, and return their columns and costs to be filled in."""
+        n = len(counts)
+        self._used, self._rooms[:], self._pinned[:], self.bounds = n * room, room, counts, bounds
+        pool = np.empty(3 * n * room, np.int32), np.empty(3 * n * room)
+        self.edges = Edges(np.arange(n) * room, counts, *pool)
+        return tuple(array[: n * room].reshape(n, room) for array in pool)
+
+    def offer(self, cols: np.ndarray, found: Candidates, prices: np.ndarray) -> None:
+        """Take in a scan of ``cols`` for their rows. A row without room lowers its bound instead."""
+        _offer(*self.edges, self._rooms, self.bounds, cols, *found[:2], prices)
 
     def _reserve(self, rows: np.ndarray, rooms: np.ndarray) -> None:
         """Give ``rows`` at least this much room, moving those that need more to the pool's end."""
@@ -74,15 +87,18 @@ class Shortlists:
             self.edges = old._replace(cols=np.empty(size, np.int32), costs=np.empty(size))
         self._used = _move(*old, rows, self._rooms, self._used, *self.edges[2:])
 
-    def by_column(self, levels: np.ndarray, prices: np.ndarray, within: float) -> Edges:
-        """Return the rows that list each column at no more than ``within`` above their level."""
-        counts, starts = np.zeros(len(prices), np.int32), np.zeros(len(prices), np.int64)
+    def by_column(self, run: Run) -> Edges:
+        """Return the rows that list each column."""
+        m = len(self._marks)
+        counts, starts = np.zeros(m, np.int32), np.zeros(m, np.int64)
+        # Each thread reads all lists, and writes those of its own columns.
+        shares = spans(m, max(-(-m // run.count), 2**14))
         none = np.empty(0, np.int32), np.empty(0)
-        _transpose(*self.edges, levels, prices, within, starts, counts, *none)
+        run.map(lambda s: _transpose(*self.edges, s.start, s.stop, starts, counts, *none), shares)
         np.cumsum(counts[:-1], out=starts[1:])
         size = counts.sum(dtype=np.int64)
         flipped = Edges(starts, np.zeros_like(counts), np.empty(size, np.int32), np.empty(size))
-        _transpose(*self.edges, levels, prices, within, *flipped)
+        run.map(lambda s: _transpose(*self.edges, s.start, s.stop, *flipped), shares)
         return flipped
 
 
@@ -175,6 +191,34 @@ def _add(
 
 
 @kernel
+def _offer(
+    starts: np.ndarray,
+    counts: np.ndarray,
+    cols: np.ndarray,
+    costs: np.ndarray,
+    rooms: np.ndarray,
+    bounds: np.ndarray,
+    new_cols: np.ndarray,
+    new_rows: np.ndarray,
+    new_costs: np.ndarray,
+    prices: np.ndarray,
+) -> None:
+    for c in range(len(new_cols)):
+        for place in range(new_rows.shape[1]):
+            i, j, cost = new_rows[c, place], new_cols[c], new_costs[c, place]
+            end, listed = starts[i] + counts[i], cost == np.inf
+            for edge in range(np.uint64(starts[i]), np.uint64(end)):
+                listed |= cols[edge] == j
+            if listed:
+                continue
+            if counts[i] < rooms[i]:
+                cols[end], costs[end] = j, cost
+                counts[i] += 1
+            else:
+                bounds[i] = min(bounds[i], cost + prices[j])
+
+
+@kernel
 def _values(
     starts: np.ndarray,
     counts: np.ndarray,
@@ -199,9 +243,8 @@ def _transpose(
     counts: np.ndarray,
     cols: np.ndarray,
     costs: np.ndarray,
-    levels: np.ndarray,
-    prices: np.ndarray,
-    within: float,
+    first: int,
+    end: int,
     col_starts: np.ndarray,
     col_counts: np.ndarray,
     rows: np.ndarray,
@@ -209,10 +252,10 @@ def _transpose(
 ) -> None:
     """Count the edges of each column, and write them too if there is somewhere to."""
     for i in range(len(starts)):
-        for edge in range(starts[i], starts[i] + counts[i]):
-            j = cols[edge]
-            if costs[edge] + prices[j] - levels[i] <= within:
+        for edge in range(np.uint64(starts[i]), np.uint64(starts[i] + counts[i])):
+            j = np.uint32(cols[edge])
+            if first <= j < end:
                 if len(rows):
-                    at = col_starts[j] + col_counts[j]
+                    at = np.uint64(col_starts[j] + col_counts[j])
                     rows[at], col_costs[at] = i, costs[edge]
                 col_counts[j] += 1

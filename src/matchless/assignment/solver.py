@@ -3,32 +3,33 @@
 It takes problems that are known to be feasible, with the side to be filled as rows.
 """
 
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from matchless.assignment.auction import Terms
-from matchless.assignment.coarse import coarsen, finer_prices
+from matchless.assignment.coarse import coarsen, finer_prices, is_roomy
 from matchless.assignment.dense import ROUGH, SOLVED, is_small, solve_dense
 from matchless.assignment.duplicates import Merger
 from matchless.assignment.finish import finish, power_of_two
 from matchless.assignment.line import sorted_start
-from matchless.assignment.market import Market, E
+from matchless.assignment.market import Market
 from matchless.assignment.transport import Lots, Solution, Transport, overlaps
 from matchless.costs.products import middle
+from matchless.costs.vectors import VectorCost
 from matchless.runtime.run import OutOfTime, Run
 
-import time
-
+import time, os
 T0 = [0]
-V = int(E("V", 0))
-
-
+V = int(os.environ.get("V", 0))
 def log(m, *a):
-    if V and len(m.rows) >= V:
-        print(
-            f"{(time.perf_counter() - T0[0]) * 1e3:7.1f} n={len(m.rows)} sc={m.scanned / len(m.rows):.2f}",
-            *[f"{x:.3g}" if isinstance(x, float) else x for x in a],
-            flush=True,
-        )
+    if V and len(m.rows) >= V: print(f"{(time.perf_counter() - T0[0]) * 1e3:7.1f} n={len(m.rows)} sc={m.scanned / len(m.rows):.2f}", *[f"{x:.3g}" if isinstance(x,float) else x for x in a],flush=True)
+
+if TYPE_CHECKING:
+    from matchless.assignment.gpu_market import GpuMarket
+
+_GPU_ROWS = 2048  # Fewer rows bid faster on the CPU.
 
 
 def solve(problem: Transport, run: Run) -> Solution:
@@ -37,7 +38,11 @@ def solve(problem: Transport, run: Run) -> Solution:
         return small
     try:
         # Equal members must have equal ceilings too.
-        points = problem.cost.points(run) if problem.even and (problem.cost.local or not problem.once) else None
+        points = (
+            problem.cost.points(run)
+            if problem.even and (problem.cost.local or not problem.once)
+            else None
+        )
         merger = None if points is None else Merger(problem, points, run)
     except OutOfTime:
         return give_up(problem, run)
@@ -66,97 +71,95 @@ def _solve_level(problem: Transport, in_order: bool, depth: int, run: Run) -> So
     """Solve exactly at depth zero, and only well enough to give prices below it."""
     if depth and (small := solve_small(problem, run, rough=True)):
         return small
-    market = None
+    market: Market | GpuMarket | None = None
     try:
-        start = sorted_start(problem)
-        prices = -start.col_duals if start else _first_prices(problem, in_order, depth, run)
-        market = Market(problem, prices, run)
-        log(market, "coarse")
+        start, roomy = sorted_start(problem), problem.guess is None and is_roomy(problem, run)
+        prices = np.maximum(0.0, -problem.col_ceilings)
+        if start:
+            prices = -start.col_duals
+        elif problem.guess is not None:
+            prices = np.maximum(-problem.guess[1], -problem.col_ceilings)
+        elif not roomy and (coarse := coarsen(problem, in_order, run)):
+            rough = _solve_level(coarse.problem, True, depth + 1, run)
+            prices = finer_prices(problem, coarse, rough, run)
         run.stage("Matching", 0.8 / 5**depth)
-        market.rescan(market.rows, 0.0)
-        spread, gap = _scales(market)
-        log(market, "spread", spread, "gap", gap)
-        slack = power_of_two(spread * E("SL", 2))
+        market = _market(problem, prices, run)
+        log(market, "coarse")
+        market.open()
+        spread = _spread(market)
+        log(market, "spread", spread)
+        slack: float | None = power_of_two(2 * spread)
+        if not start and not roomy:
+            slack = _auction(market, spread)
+        if slack is None:
+            market = None
+            return _solve_level(replace(problem, guess=None), in_order, depth, run)
+        market = market.on_host()
+        log(market, "host")
         if start:
             market.lots = start.lots
-        else:
-            slack = _auction(market, spread, slack)
-        run.stage("Proving" if depth == 0 else "Matching", 1 / 5**depth)
+        run.stage("Matching" if depth else "Proving", 1 / 5**depth)
         return finish(market, spread, slack, rough=depth > 0)
     except OutOfTime:
         if depth:
             raise
-        return give_up(problem, run, market)
+        return give_up(problem, run, market.on_host() if market else None)
 
 
-def _first_prices(problem: Transport, in_order: bool, depth: int, run: Run) -> np.ndarray:
-    if problem.guess is not None:
-        return np.maximum(-problem.guess[1], -problem.col_ceilings)
-    if (coarse := coarsen(problem, in_order, run)) is None:
-        return np.maximum(0.0, -problem.col_ceilings)
-    return finer_prices(problem, coarse, _solve_level(coarse.problem, True, depth + 1, run), run)
+def _market(problem: Transport, prices: np.ndarray, run: Run) -> "Market | GpuMarket":
+    """Return a market on the GPU where it can bid. Elsewhere the GPU serves the scans alone."""
+    cost = problem.cost
+    if run.device != "cpu" and run.ranks == 1 and problem.unit and cost.shape[0] >= _GPU_ROWS:
+        if isinstance(cost, VectorCost) and not cost.local:
+            from matchless.assignment.gpu_market import GpuMarket
+
+            return GpuMarket(problem, prices, cost.scanner("gpu", run), run)
+    return Market(problem, prices, run)
 
 
-def _scales(market: Market) -> tuple[float, float]:
-    """Return a typical depth of a list, and a typical lead of its best column."""
+def _spread(market: "Market | GpuMarket") -> float:
+    """Return a typical depth of a list: the scale of every step, which no huge cost can set."""
     best, second, worst = market.values(market.rows[:: max(len(market.rows) // 512, 1)])
-    listed = best < np.inf
-    sizes = np.abs(best[listed])
-    scales = []
-    for values in (worst, second):
-        # Under heavy ties, or with lists of one, most rows say nothing.
-        rises = values[listed] - best[listed]
-        scales.append(middle(rises[rises > 2.0**-40 * sizes]))
-    spread = (
-        scales[0]
-        or middle(np.abs(market.prices - middle(market.prices))) / 64
-        or middle(sizes[sizes > 0]) / 64
-        or 1.0
-    )
-    return spread, scales[1] or spread
+    best, second, worst = (values[best < np.inf] for values in (best, second, worst))
+    # Under heavy ties, or with lists of one, most rows say nothing.
+    depths, leads = (middle((v - best)[v - best > 2.0**-40 * np.abs(best)]) for v in (worst, second))
+    return min(depths, 1024 * (leads or depths)) or middle(np.abs(best[best != 0])) / 64 or 1.0
 
 
-def _auction(market: Market, spread: float, slack: float) -> float:
-    """Improve the prices in phases of shrinking steps, and return the slack that they took."""
-    problem, n = market.problem, len(market.rows)
+def _auction(market: "Market | GpuMarket", spread: float) -> float | None:
+    """Improve the prices in phases of shrinking steps.
+
+    Returns:
+        How far past their bounds rows had to go, or ``None`` if a guess proved too poor to use.
+    """
+    problem = market.problem
     places = int(min(problem.supply.sum(), problem.capacity.sum()))
-    tail, crowd = places // int(E("TAIL", 300)), max(int(places * E("PEND", 0.01)), 1)
-    budget = int(E("BUD", 30)) * int((market.lists.edges.counts + 8) @ np.minimum(problem.supply, market.lists.edges.counts) ** 0.5)
-    step, first = power_of_two(spread / E("S0", 4)), True
-    while step > spread / E("FIN", 500):
+    on_cpu = isinstance(market, Market)
+    # The last few rows would fight for long, and are left to the finish.
+    tail, crowd = places // (200 if on_cpu else 2000), places // 100 + 1
+    step, slack = power_of_two(spread / 8), power_of_two(2 * spread)
+    last, first = spread / (200 if on_cpu else 4000), True
+    while step > last:
         market.restart()
-        w = market.work
-        for rounds in range(int(E("RM",2))):
-            terms = Terms(step, max(power_of_two(spread), 4 * step), tail, budget)
+        for spell in range(12 if first and problem.cost.relaxed() is None else 2):
+            terms = Terms(step, max(power_of_two(spread), 4 * step), tail, effort=30)
             pending, stuck = market.bid(slack, terms)
-            if V and E("VV", 0):
-                log(market, "   ", step / spread, slack / spread, pending, stuck)
+            if first and problem.guess is not None and pending + stuck > 5 * crowd:
+                return None
             if stuck > tail:
-                market.rescan_stale(slack * E("ST", 0.5), step * E("BL", 0))
-                slack = min(slack * E("SG", 2), E("SM", 1e9) * max(spread, step))
-            if pending > crowd and first and E("ESC",1):
+                market.rescan_stale(slack / 2)
+                slack *= 2
+            if pending > crowd and first:  # The prices are far out, and need longer strides.
                 step, slack = 4 * step, max(slack, 4 * step)
-            elif pending > crowd or stuck <= tail or (pending > tail and stuck <= crowd):
+            elif pending > tail or stuck <= tail:
                 break
-        if not problem.closed and E("BB",1):
+        if not problem.closed:
             market.bid_back(max(slack, 4 * step), terms)
-        log(
-            market,
-            "phase",
-            step / spread,
-            "slack",
-            slack / spread,
-            "rounds",
-            rounds + 1,
-            "bids",
-            (market.work - w) / budget * E("BUD", 30),
-            "left",
-            pending,
-            stuck,
-        )
-        market.rescan_stale(step * E("PS", 1e9), step / E("DIV", 4) * E("BL", 0))
-        step, first = step / E("DIV", 4), False
-    return power_of_two(slack)
+        step, first = step / 4, False
+        if not problem.cost.local and step > last >= step / 4:
+            market.rescan_stale(0.0)
+        log(market, "phase", step*4 / spread, "slack", slack / spread, "spells", spell + 1, "left", pending, stuck)
+    return slack
 
 
 def give_up(

@@ -126,7 +126,11 @@ class Cost(ABC):
             other_row = (block != self.block(rows[span], np.s_[:])).any(1)
             return other_row, np.flatnonzero((block != np.take(block, cols, axis=1)).any(0))
 
-        parts, rows_apart, cols_apart = spans(len(rows), max(2**16 // len(cols), 1)), [], np.zeros(len(cols), bool)
+        parts, rows_apart, cols_apart = (
+            spans(len(rows), max(2**16 // len(cols), 1)),
+            [],
+            np.zeros(len(cols), bool),
+        )
         for batch in [slice(0, 2), *(slice(at, at + 64) for at in range(2, len(parts), 64))]:
             for other_row, other_cols in run.map_shared(compare, parts[batch]):
                 rows_apart.append(other_row)

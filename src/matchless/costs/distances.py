@@ -48,17 +48,17 @@ class Calipers(NamedTuple):
 
     def forbid(self, tile: np.ndarray, rows: np.ndarray | slice, cols: np.ndarray | slice) -> None:
         """Write ``inf`` over the pairs of ``tile`` that are too far apart."""
-        if len(self.widths):
-            _forbid(tile, *self.take(rows, cols))
+        for left, right, width in zip(*self, strict=True):
+            forbid_apart(tile, left[rows].copy(), right[cols].copy(), width)
 
 
 @kernel
-def _forbid(tile: np.ndarray, left: np.ndarray, right: np.ndarray, widths: np.ndarray) -> None:
-    for i in range(tile.shape[0]):
-        for c in range(len(widths)):
-            own, width = left[c, i], widths[c]
-            for j in range(tile.shape[1]):
-                tile[i, j] = np.inf if abs(own - right[c, j]) > width else tile[i, j]
+def forbid_apart(tile: np.ndarray, left: np.ndarray, right: np.ndarray, width: float) -> None:
+    """Write ``inf`` over the pairs whose values differ by more than ``width``."""
+    for i in range(len(left)):
+        own = left[i]
+        for j in range(len(right)):
+            tile[i, j] = np.inf if abs(own - right[j]) > width else tile[i, j]
 
 
 @kernel

@@ -43,7 +43,7 @@ class Selection:
         self.cols = np.empty(shape, np.int32)
         self.counts = np.zeros(len(rows), np.int64)
         self.limits: np.ndarray = np.full(len(rows), np.inf, dtype)
-        self._buffers = (self.values, self.costs, self.cols, self.counts, self.limits)
+        self.buffers = (self.values, self.costs, self.cols, self.counts, self.limits)
         self._in_order = np.arange(len(rows))
 
     def fold(
@@ -56,17 +56,17 @@ class Selection:
         tile = tile.view()
         tile.flags.writeable = False  # One compiled form serves the caller's matrix and ours.
         picks = self._in_order if picks is None else picks
-        return _fold(tile, picks, prices, first, self.rows, self.k, self.blur, *self._buffers)
+        return fold_tile(tile, picks, prices, first, self.rows, self.k, self.blur, *self.buffers)
 
     def fold_edges(
         self, indptr: np.ndarray, indices: np.ndarray, costs: np.ndarray, prices: np.ndarray
     ) -> None:
         """Take in the rows' entries of a CSR matrix."""
-        _fold_edges(indptr, indices, costs, prices, self.rows, self.k, self.blur, *self._buffers)
+        _fold_edges(indptr, indices, costs, prices, self.rows, self.k, self.blur, *self.buffers)
 
     def finish(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return columns, costs and limits, with ``k`` places for each row."""
-        _finish(self.k, *self._buffers)
+        _finish(self.k, *self.buffers)
         listed = np.s_[:, : self.k]
         return self.cols[listed].copy(), self.costs[listed].astype(float), self.limits.astype(float)
 
@@ -132,7 +132,7 @@ def _lane_limit(
 
 
 @kernel
-def _fold(
+def fold_tile(
     tile: np.ndarray,
     picks: np.ndarray,
     prices: np.ndarray,

@@ -51,8 +51,11 @@ class VectorCost(Cost):
         return VectorCost(self.y, self.x, self.rule, self.calipers.transposed())
 
     def column_minima(self, duals: np.ndarray, run: Run) -> np.ndarray:
-        found = self.transposed().scan(np.arange(len(self.y)), -duals, 1, run)
-        return found.costs[:, 0] - duals[found.cols[:, 0]]
+        # In many dimensions a minimum over a sample is mostly noise; a mean of a few is steadier.
+
+        k = 1 if self.local else min(4, len(self.x))
+        found = self.transposed().scan(np.arange(len(self.y)), -duals, k, run)
+        return (found.costs - duals[found.cols]).mean(1)
 
     def floor(self, run: Run) -> float:
         kind, factor, _ = self.rule
@@ -99,11 +102,11 @@ class VectorCost(Cost):
             return ["direct"]
         rough = [] if rule.kind == CITY else ["float32", "float64"]
         if run.device != "cpu":
-            rough = ["gpu-half", "gpu-double"] if rough else ["gpu-double"]
+            rough = ["gpu"]
         if not (self.local and d and (rule.factor > 0 or rule.kind not in (ROOT, CITY))):
             return [*rough, "direct"][min(self._skipped, len(rough)) :]
         if len(rows) >= 512:
-            tree = self._scanner("tree", run)
+            tree = self.scanner("tree", run)
             tree.scan(rows[:: len(rows) // 32], prices, k, run, blur)
             # Rough nanoseconds for one row.
             per_pair = (0.1 + 0.01 * d) * (3 if self.forbids or rule.kind == ROOT else 1)
@@ -111,17 +114,18 @@ class VectorCost(Cost):
             self._tree_pays = tree.visits * (20 + 5 * d) < 2000 + m * per_pair
         return ["tree"] if self._tree_pays or self._skipped else [*rough[:1], "tree"]
 
-    def _scanner(self, name: str, run: Run) -> Any:
+    def scanner(self, name: str, run: Run) -> Any:
+        """Return the scan of that name, which is built on first use."""
         if name not in self._scans:
             problem = (self.x, self.y, self.rule, self.calipers)
             if name == "tree":
                 self._scans[name] = TreeScan(*problem, run)
-            elif name.startswith("gpu"):
-                from matchless.costs.gpu import GpuScan
+            elif name == "gpu":
+                from matchless.costs.gpu.scan import GpuScan
 
-                self._scans[name] = GpuScan(*problem, run.device, half=name == "gpu-half")
+                self._scans[name] = GpuScan(*problem, run)
             else:
-                self._scans[name] = ProductScan(*problem, np.dtype(name).type)
+                self._scans[name] = ProductScan(*problem, np.dtype(name).type, run)
         return self._scans[name]
 
     def _escalate(
@@ -131,7 +135,7 @@ class VectorCost(Cost):
         name, *finer = names
         if name == "direct":
             return Candidates(*scan_tiles(self.block, rows, prices, k, run, blur, (16, 1024)))
-        answer = self._scanner(name, run).scan(rows, prices, k, run, blur)
+        answer = self.scanner(name, run).scan(rows, prices, k, run, blur)
         if answer is None:
             return self._escalate(finer, rows, prices, k, run, blur)
         found = Candidates(*answer)
@@ -139,7 +143,8 @@ class VectorCost(Cost):
 
         def complete(span: slice) -> None:
             cols, costs, bounds = (array[span] for array in found)
-            self._fill(rows[span], cols, costs)
+            if name != "gpu":
+                self._fill(rows[span], cols, costs)
             if finer and blur < np.inf:
                 _flag_shallow(cols, costs, bounds, prices, blur, undecided[span])
 

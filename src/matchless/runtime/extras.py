@@ -2,7 +2,13 @@
 
 from importlib.util import find_spec
 
-_EXTRA_OF = {"torch": "torch", "triton": "torch", "matplotlib": "plot", "PIL": "plot", "h5py": "hdf5"}
+_EXTRA_OF = {
+    "torch": "torch",
+    "triton": "torch",
+    "matplotlib": "plot",
+    "PIL": "plot",
+    "h5py": "hdf5",
+}
 
 
 class MissingExtraError(ImportError):

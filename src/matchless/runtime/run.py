@@ -46,6 +46,7 @@ class Run(Workers):
         self.deadline = math.inf
         if time_limit is not None and time_limit != math.inf:
             self.deadline = time.monotonic() + real_number(time_limit, "time_limit", least=0)
+        self.uploads: dict[Any, Any] = {}  # Arrays that are on the device already.
         self._closed = False
         self._done = self._goal = 0.0
         self._part = (0.0, 1.0)
@@ -91,6 +92,7 @@ class Run(Workers):
         self._closed = True  # Tasks in flight stop at their next check.
         super().__exit__(*error)
         self.bar.__exit__(*error)
+        self.uploads.clear()
 
 
 _blas_lock = threading.Lock()

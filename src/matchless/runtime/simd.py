@@ -9,13 +9,16 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 _INDEX = ir.IntType(32)
 _WORD = ir.IntType(64)
+_FEATURES = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+# Six vectors of this size, and one more, fit the processor's registers.
+PANEL_BYTES = 256 if "+avx512f" in _FEATURES and config.CPU_NAME != "generic" else 64
 
 
 class Vector(types.Type):
@@ -57,17 +60,27 @@ def _address(context: Any, builder: Any, array: Any, kind: Vector, value: Any, a
     return builder.bitcast(builder.gep(data, [at]), context.get_value_type(kind).as_pointer())
 
 
+def _loading(array: Any, kind: Vector) -> Any:
+    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, kind, *values[:2]), align=1)
+
+    return build
+
+
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, at: Any, width: Any) -> Any:
     """Return ``width`` (a constant) entries of a C-ordered array, from flat position ``at``."""
     if not isinstance(width, types.IntegerLiteral) or array.layout != "C":
         return None
     kind = Vector(array.dtype, width.literal_value)
+    return kind(array, types.int64, width), _loading(array, kind)
 
-    def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, kind, *values[:2]), align=1)
 
-    return kind(array, types.int64, width), build
+@intrinsic
+def load_panel(_: Any, array: Any, at: Any) -> Any:
+    """Like ``load``, for as many entries as make ``PANEL_BYTES``."""
+    kind = Vector(array.dtype, 8 * PANEL_BYTES // array.dtype.bitwidth)
+    return kind(array, types.int64), _loading(array, kind)
 
 
 @intrinsic
@@ -165,23 +178,34 @@ least = _reduction(_lesser)
 lane_sum = _reduction(lambda builder, a, b: builder.fadd(a, b))
 
 
+def _call(builder: Any, name: str, kind: Vector, values: list[Any]) -> Any:
+    signature = ir.FunctionType(values[0].type, [value.type for value in values])
+    full_name = f"llvm.{name}.v{kind.width}f{kind.dtype.bitwidth}"
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, full_name), values
+    )
+
+
 def _function(name: str) -> Any:
     @intrinsic
     def apply(_: Any, vector: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            kind = ir.FunctionType(values[0].type, [values[0].type])
-            full_name = f"llvm.{name}.v{vector.width}f{vector.dtype.bitwidth}"
-            return builder.call(
-                cgutils.get_or_insert_function(builder.module, kind, full_name), values
-            )
-
-        return vector(vector), build
+        return vector(vector), lambda _, builder, __, values: _call(builder, name, vector, values)
 
     return apply
 
 
 magnitude = _function("fabs")
 square_root = _function("sqrt")
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return ``a * b + c``, with one rounding where the processor can."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _call(builder, "fmuladd", a, _operands(context, builder, signature, values))
+
+    return a(a, b, c), build
 
 
 @intrinsic

@@ -1,0 +1,85 @@
+"""The GPU's programs: interpreted and compiled without a GPU, and run where there is one."""
+
+import numpy as np
+import pytest
+
+from matchless import match
+from matchless.assignment import solver
+from matchless.assignment.transport import Transport
+from matchless.costs.distances import SQUARE, Rule
+from matchless.costs.vectors import VectorCost
+from matchless.runtime.run import Run
+from tests.costs.twins import check_scan, draw_cost
+from tests.triton_tools import compile_for_hopper, run_kernels
+
+pytest.importorskip("triton")
+
+
+def scans_hold(device):
+    from matchless.costs.gpu.scan import GpuScan
+
+    size = (20, 700) if device == "cpu" else (400, 20_000)
+    halves = 0
+    for seed in range(15):
+        cost, prices = draw_cost(seed, *size, widths=(1, 9, 64, 150))
+        with Run(device=device) as run:
+            scan = GpuScan(cost.x, cost.y, cost.rule, cost.calipers, run)
+            halves += scan.half
+            for blur in (0.0, np.inf) if cost.forbids else (0.0,):
+                found = scan.scan(np.arange(cost.shape[0]), prices, min(8, len(prices)), run, blur)
+                check_scan(cost, prices, found)
+                allowed = (cost.block(np.s_[:], np.s_[:]) + prices < np.inf).any(1)
+                assert (found[1] < np.inf).any(1)[allowed].mean() > 0.9 or not allowed.any()
+    return halves
+
+
+def test_scans_list_exact_costs_and_true_bounds(device):
+    assert run_kernels(device, scans_hold) >= 8
+
+
+def bid_and_finish(device):
+    from matchless.assignment import gpu_market
+    from matchless.assignment.finish import finish
+    from matchless.costs.gpu.scan import GpuScan
+
+    gpu_market._BIDDERS, gpu_market._ROUNDS = (128, 4) if device == "cpu" else (8, 32)
+    n = 40 if device == "cpu" else 5000
+    x, y = np.random.default_rng(0).normal(size=(2, n, 16))
+    cost, ones = VectorCost(x, y, Rule(SQUARE, 1.0)), np.ones(n, np.int64)
+    problem = Transport(cost, ones, ones, np.full(n, np.inf), np.full(n, np.inf))
+    with Run(device=device) as run:
+        scan = GpuScan(x, y, cost.rule, cost.calipers, run)
+        market = gpu_market.GpuMarket(problem, np.zeros(n), scan, run)
+        market.open()
+        pending, stuck = market.bid(1e3, solver.Terms(0.5, 4.0, 0, 30))
+        market.rescan_stale(0.0)
+        host = market.on_host()
+        bids = host.lots
+        values = cost.block(np.s_[:], np.s_[:]) + host.prices
+        regret = values[bids.rows, bids.cols] - values.min(1)[bids.rows]
+        total = finish(host, 8.0, 8.0, rough=False).lots.costs.sum()
+    return pending + stuck, len(set(bids.rows)) / n, np.median(regret), total, match(x, y).total
+
+
+def test_bidding_leaves_a_near_optimal_matching_that_the_finish_completes(device):
+    left, share, regret, total, expected = run_kernels(device, bid_and_finish)
+    assert (left, share) == (0, 1)
+    assert regret <= 0.5
+    assert total == pytest.approx(expected, rel=1e-13)
+
+
+def test_programs_compile_for_hopper():
+    from matchless.assignment.gpu_market import award_columns, make_offers
+    from matchless.costs.gpu.programs import scan_lanes, sum_pairs
+
+    halves, singles, doubles, ints, longs = "*fp16", "*fp32", "*fp64", "*i32", "*i64"
+    scan = [halves] * 2 + [singles] * 4 + [doubles] * 3 + [singles] * 2 + ["i32"] * 4
+    shape = {"WIDTH": 64, "SHAPED": True, "ROOT": 1, "CALIPERS": 1, "ANY": True}
+    tiling = {"ROWS": 128, "COLS": 128, "LANES": 32, "DEPTH": 64}
+    assert "wgmma" in compile_for_hopper(scan_lanes, scan, shape | tiling, num_warps=8)["ptx"]
+    pairs = [singles, singles, longs, longs, doubles, "i32", "i32"]
+    constants = {"WIDTH": 67, "KIND": SQUARE, "PAIRS": 64}
+    assert "fma" not in compile_for_hopper(sum_pairs, pairs, constants, enable_fp_fusion=False)["ptx"]
+    offers, lists = [longs, ints, longs, doubles], [ints, ints, doubles, doubles]
+    for program, own in ((make_offers, [doubles, doubles, ints]), (award_columns, [ints, doubles])):
+        assert compile_for_hopper(program, lists + own + offers, {"WIDTH": 64, "BIDDERS": 8})["cubin"]
