@@ -51,7 +51,7 @@ def bid_and_finish(device):
         scan = GpuScan(x, y, cost.rule, cost.calipers, run)
         market = gpu_market.GpuMarket(problem, np.zeros(n), scan, run)
         market.open()
-        pending, stuck = market.bid(1e3, solver.Terms(0.5, 4.0, 0, 30))
+        pending, stuck = market.bid(1e3, solver.Terms(0.5, 4.0, 0, 10**4))
         market.rescan_stale(0.0)
         host = market.on_host()
         bids = host.lots
