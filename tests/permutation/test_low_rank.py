@@ -95,6 +95,17 @@ def test_fused_attention_in_float32_with_a_learned_scale(device):
     assert_same_values_and_gradients(p @ x, theirs, [v, w, x, scale], 2e-4)
 
 
+def test_a_learned_nonlinearity_gets_its_gradient(device, small_blocks):
+    v, w, x = leaves(device)
+    bend = torch.nn.PReLU().to(v)
+    log_scale = torch.ones((), device=device, dtype=v.dtype, requires_grad=True)
+    p = LowRankPermutation.from_factors(
+        v, w, form="softmax", scale=log_scale.exp(), nonlinearity=bend
+    )
+    theirs = (log_scale.exp() * bend(cosines(v, w))).softmax(-1) @ x
+    assert_same_values_and_gradients(p @ x, theirs, [v, w, x, bend.weight, log_scale])
+
+
 def test_many_entries_at_once(device):
     v, w, _ = leaves(device, torch.float32)
     rows, cols = np.random.default_rng(0).integers(N, size=(2, 12_000))
@@ -148,13 +159,12 @@ def test_no_square_matrix_is_made_or_kept(form, device, monkeypatch):
         lambda: p.sample(order, 20) @ x,
     ):
         kept.clear()
-        with (
-            LargestTensor() as largest,
-            torch.autograd.graph.saved_tensors_hooks(keep, lambda t: t),
-        ):
-            job().sum().backward()
+        with LargestTensor() as largest:
+            with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+                result = job()
+            result.sum().backward()
         assert largest.entries <= n * n // 8
-        assert sum(kept) < n * n * 0.6
+        assert sum(kept) < n * n / 2
 
 
 def test_backward_uses_the_settings_of_its_forward_pass(small_blocks):

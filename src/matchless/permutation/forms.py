@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 _FLOOR = 1e-5  # The paper's: it keeps the logarithm finite below the threshold.
 
@@ -33,14 +33,19 @@ class Form:
         peak = self.nonlinearity(cosines.new_full((1,), 1 - self.threshold))
         return self.nonlinearity(cosines - self.threshold) / peak
 
+    def folded(self, v: Tensor, w: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the factors with the scale or threshold worked in, where the form allows."""
+        if self.nonlinearity is not None:
+            return v, w
+        if self.softmax:
+            return self.scale * v, w
+        return pad(v, (0, 1), value=-self.threshold) / (1 - self.threshold), pad(w, (0, 1), value=1)
+
     def row_scores(self, v: Tensor, w: Tensor) -> Tensor:
-        """Return ``scores`` of ``v @ w.T``, with the affine part done on the thin factors."""
+        """Return the ``scores`` of whole rows, from ``folded`` factors."""
         if self.nonlinearity is not None:
             return self.scores(v @ w.mT)
-        if self.softmax:
-            return (self.scale * v) @ w.mT
-        v = torch.nn.functional.pad(v, (0, 1), value=-self.threshold) / (1 - self.threshold)
-        return (v @ torch.nn.functional.pad(w, (0, 1), value=1.0).mT).relu_()
+        return v @ w.mT if self.softmax else (v @ w.mT).relu_()
 
     def weights(self, scores: Tensor) -> Tensor:
         """Return the entries of whole rows."""

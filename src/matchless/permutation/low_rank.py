@@ -13,7 +13,7 @@ from matchless.permutation.pairs import pair_products
 from matchless.permutation.ranks import check_rank, checked_threshold, rank_for
 from matchless.permutation.rounding import round_factors
 from matchless.permutation.sampled import SampledPermutation
-from matchless.permutation.streaming import attend, can_attend, map_rows, over_rows
+from matchless.permutation.streaming import attend, can_attend, over_rows
 from matchless.permutation.tensors import as_indices, as_permutation, as_tensor, multiply, take_rows
 from matchless.runtime.checks import finite_array, real_number, whole_number
 from matchless.runtime.devices import choose_device
@@ -200,10 +200,15 @@ class LowRankPermutation(nn.Module):
         """Return ``P @ x``, for ``x`` of shape ``(n,)`` or ``(..., n, d)``."""
 
         def product(x: Tensor) -> Tensor:
-            form, (v, w) = self._form(), self.factors(x.dtype)
+            form = self._form()
+            v, w = form.folded(*self.factors(x.dtype))
             if form.softmax and form.nonlinearity is None and can_attend(w, x):
-                return attend(form.scale * v, w, x)
-            return map_rows(lambda v: form.weights(form.row_scores(v, w)) @ x, self._width(x), v)
+                return attend(v, w, x)
+
+            def mix(v: Tensor, w: Tensor, x: Tensor) -> Tensor:
+                return form.weights(form.row_scores(v, w)) @ x
+
+            return over_rows(mix, self._width(x), [v], [w, x])
 
         return multiply(product, x, self.shape[-1], self._like())
 
@@ -211,12 +216,13 @@ class LowRankPermutation(nn.Module):
         return self(x)
 
     def _transposed(self, x: Tensor) -> Tensor:
-        form, (v, w) = self._form(), self.factors(x.dtype)
+        form = self._form()
+        v, w = form.folded(*self.factors(x.dtype))
 
-        def share(v: Tensor, x: Tensor) -> Tensor:
+        def share(v: Tensor, x: Tensor, w: Tensor) -> Tensor:
             return x.mT @ form.weights(form.row_scores(v, w))
 
-        return sum(over_rows(share, self._width(x), v, x), x.new_zeros(())).mT
+        return over_rows(share, self._width(x), [v, x], [w], add=True).mT
 
     def _like(self) -> Tensor:
         return self.v if self.v.element_size() >= self.w.element_size() else self.w
@@ -239,12 +245,13 @@ class LowRankPermutation(nn.Module):
         if form.softmax:
             distinct, inverse = rows.flatten().unique(return_inverse=True)
 
-            def total(v: Tensor) -> Tensor:
+            def total(v: Tensor, w: Tensor) -> Tensor:
                 # This is logsumexp, which torch takes several times as long over on underflow.
                 scores = form.row_scores(v, w)
                 return scores[..., :1] - scores.log_softmax(-1)[..., :1]
 
-            totals = map_rows(total, self._width(v), take_rows(v, distinct))
+            v, w = form.folded(take_rows(v, distinct), w)
+            totals = over_rows(total, self._width(v), [v], [w])
             scores = (scores - totals[..., inverse, 0]).exp()
         return scores.reshape((*self.shape[:-2], *rows.shape))
 
@@ -272,11 +279,12 @@ class LowRankPermutation(nn.Module):
             return form.log_weights(form.scores((v * take_rows(w, matches)).sum(-1)))
         batch = np.broadcast_shapes(self.shape[:-2], matches.shape[:-1])
 
-        def chosen(v: Tensor, matches: Tensor) -> Tensor:
+        def chosen(v: Tensor, matches: Tensor, w: Tensor) -> Tensor:
             return form.log_weights(form.row_scores(v, w)).gather(-1, matches)
 
+        v, w = form.folded(v, w)
         v, matches = v.expand(*batch, -1, -1), matches.expand(*batch, -1)
-        return map_rows(chosen, self._width(v), v, matches[..., None])[..., 0]
+        return over_rows(chosen, self._width(v), [v, matches[..., None]], [w])[..., 0]
 
     def sample(self, matches: Any, k: int = 1) -> SampledPermutation:
         """Draw the stochastic form: in each row, the known match and ``k`` other columns.
@@ -299,13 +307,14 @@ class LowRankPermutation(nn.Module):
     def to_dense(self) -> Tensor:
         """Return the whole matrix. This alone takes n² memory."""
         form = self._form()
-        return form.weights(form.row_scores(*self.factors()))
+        return form.weights(form.row_scores(*form.folded(*self.factors())))
 
     @torch.no_grad()
     def argmax(self) -> Tensor:
         """Return the column of each row's greatest cosine. Two rows may share one."""
         v, w = self.factors()
-        return map_rows(lambda v: (v @ w.mT).argmax(-1, keepdim=True), self._width(v), v)[..., 0]
+        best = over_rows(lambda v, w: (v @ w.mT).argmax(-1, True), self._width(v), [v], [w])
+        return best[..., 0]
 
     def to_indices(self, *, threads: int | None = None, progress: bool | None = None) -> Tensor:
         """Round to the true permutation with the greatest sum of cosines, shape ``(..., n)``.

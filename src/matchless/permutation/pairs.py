@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from matchless.permutation.streaming import map_rows
+from matchless.permutation.streaming import over_rows
 from matchless.permutation.tensors import take_rows
 from matchless.runtime.kernel import summing_kernel
 
@@ -16,14 +16,14 @@ _WORTH_COMPILING = 10_000
 def pair_products(v: Tensor, w: Tensor, rows: Tensor, cols: Tensor) -> Tensor:
     """Return ``(v @ w.mT)[..., rows, cols]``, for two vectors of indices known to be in range."""
     plain = v.is_cpu and v.ndim == w.ndim == 2 and v.dtype == torch.float32
-    if plain and len(rows) >= _WORTH_COMPILING:  # Torch's gather is ten times slower on a CPU.
+    if plain and len(rows) >= _WORTH_COMPILING:  # Torch's gather is far slower on a CPU.
         return _Compiled.apply(*(part.contiguous() for part in (v, w, rows, cols)))
 
-    def products(rows: Tensor, cols: Tensor) -> Tensor:
+    def products(rows: Tensor, cols: Tensor, v: Tensor, w: Tensor) -> Tensor:
         return (take_rows(v, rows[:, 0]) * take_rows(w, cols[:, 0])).sum(-1, keepdim=True)
 
     width = max(v[..., 0, :].numel(), w[..., 0, :].numel())
-    return map_rows(products, width, rows[:, None], cols[:, None])[..., 0]
+    return over_rows(products, width, [rows[:, None], cols[:, None]], [v, w])[..., 0]
 
 
 @summing_kernel

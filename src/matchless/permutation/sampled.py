@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from matchless.permutation.forms import Form
-from matchless.permutation.streaming import map_rows
+from matchless.permutation.streaming import over_rows
 from matchless.permutation.tensors import multiply, take_rows
 
 
@@ -35,10 +35,11 @@ class SampledPermutation:
         self._others = ring.repeat(2)[seats[:, None] + shifts]
         matched = take_rows(w, matches)
 
-        def cosines(v: Tensor, others: Tensor) -> Tensor:
+        def cosines(v: Tensor, others: Tensor, matched: Tensor) -> Tensor:
             return (_neighbours(matched, others) * v[..., None, :]).sum(-1)
 
-        self._scores = form.scores(map_rows(cosines, self._width(matched), v, self._others))
+        drawn = over_rows(cosines, self._width(matched), [v, self._others], [matched])
+        self._scores = form.scores(drawn)
 
     @property
     def columns(self) -> Tensor:
@@ -57,10 +58,10 @@ class SampledPermutation:
         def product(x: Tensor) -> Tensor:
             matched = take_rows(x, self._matches)
 
-            def mix(weights: Tensor, others: Tensor) -> Tensor:
+            def mix(weights: Tensor, others: Tensor, matched: Tensor) -> Tensor:
                 return (_neighbours(matched, others) * weights[..., None]).sum(-2)
 
-            return map_rows(mix, self._width(matched), self.weights, self._others)
+            return over_rows(mix, self._width(matched), [self.weights, self._others], [matched])
 
         return multiply(product, x, self._length, self._scores)
 
