@@ -23,9 +23,10 @@ def plot_reconstruction(steps: Any, shuffled: Any, original: Any) -> Figure:
     steps = finite_array(steps, "steps", 5)
     first, last = finite_array(shuffled, "shuffled", 4), finite_array(original, "original", 4)
     images = np.concatenate([first[:, None], steps, last[:, None]], axis=1)
-    figure, panels = _panels(*images.shape[:2], inches=1.0)
-    for index in np.ndindex(panels.shape):
-        _show(panels[index], images[index])
+    figure, panels = _panels(len(images), images.shape[1], inches=1.0)
+    for row, pictures in zip(panels, images, strict=True):
+        for panel, picture in zip(row, pictures, strict=True):
+            _show(panel, picture)
     titles = ["shuffled", "start", *(f"step {t}" for t in range(1, steps.shape[1])), "original"]
     for panel, title in zip(panels[0], titles, strict=True):
         panel.set_title(title, fontsize=9)

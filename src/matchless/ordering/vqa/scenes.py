@@ -22,7 +22,8 @@ def generate_scenes(count: int, seed: int = 0) -> tuple[list[Question], dict[int
     in the left half.
     """
     rng = np.random.default_rng(seed)
-    questions, scenes = [], {}
+    questions: list[Question] = []
+    scenes = {}
     for scene in range(count):
         n = rng.integers(2, _CELLS + 1)
         # No two things share a kind, a row or a column, so every question has one answer.
