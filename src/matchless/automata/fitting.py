@@ -36,18 +36,20 @@ class Training:
     samples: float
     hankel: Hankel | None = None
 
+    def count(self, max_length: int) -> Hankel:
+        if self.hankel is None or self.hankel.max_length != max_length:
+            self.hankel = Hankel.from_corpus(self.alphabet, self.corpus, max_length, self.samples)
+        return self.hankel
+
     def fit(self, settings: Settings, svd: str, seed: int, threads: int | None) -> Predictor:
-        if self.hankel is None or self.hankel.max_length != settings.max_length:
-            self.hankel = Hankel.from_corpus(
-                self.alphabet, self.corpus, settings.max_length, self.samples
-            )
+        hankel = self.count(settings.max_length)
         history = settings.mode == "untruncated"
         longest = (settings.max_length - 1) // 2 if history else None
         basis = select_basis(
-            self.hankel, settings.basis, settings.basis_size, longest=longest, seed=seed
+            hankel, settings.basis, settings.basis_size, longest=longest, seed=seed
         )
         automaton = recover(
-            self.hankel,
+            hankel,
             settings.states,
             basis,
             scaling=settings.scaling,

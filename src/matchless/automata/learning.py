@@ -25,6 +25,10 @@ _UNTRUNCATED_STATES = 200
 _WINDOWED_LENGTHS = range(3, 13)
 # A longer window must save this share of the bits for the next one to be tried.
 _WORTHWHILE = 0.005
+# The most numbers, basis × states, in a fit that the search itself proposes.
+_FACTOR_SIZE = 50_000_000
+# With fewer states, the products are so small that a second BLAS thread only slows them.
+_THREADED_STATES = 500
 
 
 @dataclass
@@ -48,8 +52,15 @@ class _Search:
         """
         if self.trials and time.monotonic() > self.deadline:
             return None
+        with limit_blas(1 if settings.states < _THREADED_STATES else None):
+            return self._attempt(settings, asked_for)
+
+    def _attempt(self, settings: Settings, asked_for: bool) -> Trial | None:
         self.bar.advance(description=f"Trying {settings}")
         try:
+            if settings.mode == "windowed" and not (asked_for or self.fixed_states):
+                rank = self.data.count(settings.max_length).structural_rank
+                settings = replace(settings, states=min(settings.states, _FACTOR_SIZE // rank + 1))
             whole = self.data.fit(settings, "auto", self.seed, self.threads)
         except TooLargeError:
             if asked_for or not self.trials:
@@ -64,6 +75,7 @@ class _Search:
                 smaller = replace(whole, automaton=automaton.taper() if taper else automaton)
                 predictor, score = smaller.tuned(self.held_out)
                 scores[states, taper] = score
+                predictor.automaton.operators.release()
                 if self.best is None or score < self.best[0].bits:
                     trial = Trial(replace(settings, states=states, taper=taper), score)
                     self.best = trial, predictor

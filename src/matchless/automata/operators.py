@@ -72,6 +72,11 @@ class Operators:
         """Return the operators with each row multiplied by its weight."""
         return replace(self, left=self.left * weights, _dense={}, _spent={})
 
+    def release(self) -> None:
+        """Free the operators that were multiplied out."""
+        self._dense.clear()
+        self._spent.clear()
+
     def _core(self, code: int) -> _Core:
         if code not in self._trimmed:
             start, stop = self.starts[code : code + 2]
@@ -117,7 +122,7 @@ class Operators:
 
     @cached_property
     def _budget(self) -> float:
-        return min(_DENSE_BYTES, memory_limit() / 4)
+        return min(_DENSE_BYTES, memory_limit() / 8)
 
     def advance(self, vectors: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Return each row of ``vectors`` times the operator of its code."""

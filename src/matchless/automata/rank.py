@@ -4,11 +4,14 @@ import numpy as np
 from scipy import linalg, sparse
 
 from matchless.assignment.cardinality import maximum_matching
-from matchless.automata.resources import reserve
+from matchless.automata.resources import limit_blas, reserve
 from matchless.runtime.threads import spans
 
 _DENSE_ENTRIES = 1500**2
 _LEAST_PIVOT = 1e-10
+_PEELING_ROUNDS = 200
+# OpenBLAS's threaded LU has crashed the process on a matrix much wider than this.
+_THREADED_SIDE = 18_000
 
 
 def numeric_rank(matrix: sparse.csr_array) -> int:
@@ -27,17 +30,18 @@ def numeric_rank(matrix: sparse.csr_array) -> int:
 def _peel(matrix: sparse.csr_array) -> tuple[int, sparse.csr_array]:
     """Eliminate with the rows and columns that have one entry, which changes no other entry."""
     rank = 0
-    while True:
-        before = sum(matrix.shape)
+    for _ in range(_PEELING_ROUNDS):
+        before = matrix.shape
         for _ in range(2):
             degrees = np.diff(matrix.indptr)
             pivots = np.zeros(matrix.shape[1], bool)
             pivots[matrix.indices[matrix.indptr[:-1][degrees == 1]]] = True
             rank += int(pivots.sum())
             matrix = matrix[degrees > 1][:, ~pivots].T.tocsr()
-        if sum(matrix.shape) >= 0.999 * before:
-            filled = np.bincount(matrix.indices, minlength=matrix.shape[1]) > 0
-            return rank, matrix[np.diff(matrix.indptr) > 0][:, filled]
+        if matrix.shape == before:
+            break
+    filled = np.bincount(matrix.indices, minlength=matrix.shape[1]) > 0
+    return rank, matrix[np.diff(matrix.indptr) > 0][:, filled]
 
 
 def _fold(size: int, width: int, rng: np.random.Generator) -> sparse.csr_array:
@@ -62,4 +66,5 @@ def _pivots(matrix: sparse.csr_array) -> np.ndarray:
     for span in spans(most, 32):
         weights = rng.normal(size=(cols.shape[1], span.stop - span.start))
         mixed[:, span] = rows.T @ (matrix @ (cols @ weights))
-    return np.abs(linalg.lapack.dgetrf(mixed, overwrite_a=True)[0].diagonal())
+    with limit_blas(None if most <= _THREADED_SIDE else 1):
+        return np.abs(linalg.lapack.dgetrf(mixed, overwrite_a=True)[0].diagonal())

@@ -130,6 +130,8 @@ def _from_shifts(
     keys = hankel.strings.last[longer].astype(np.int64)[before.row] * rank + before.col
     keys, stacked = np.unique(keys, return_inverse=True)
     gather = sparse.csr_array((before.data, (stacked, before.row)), shape=(len(keys), len(longer)))
+    widths = np.minimum(np.bincount(stacked, degrees[targets][before.row]), rank)
+    reserve(12 * widths.sum(), task, "lower max_length, or use a matching basis")
     starts = np.searchsorted(keys, np.arange(hankel.alphabet.n_codes + 1) * rank)
     operators = Operators(coordinates, coordinates, gather @ factor[targets], keys % rank, starts)
     empty = positions[:1]

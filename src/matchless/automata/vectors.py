@@ -6,6 +6,7 @@ import numpy as np
 
 from matchless.automata.alphabet import Corpus
 from matchless.automata.automaton import WeightedAutomaton
+from matchless.automata.resources import memory_limit
 from matchless.automata.substrings import Substrings
 from matchless.runtime.kernel import kernel
 from matchless.runtime.threads import spans
@@ -24,7 +25,9 @@ def block_size(automaton: WeightedAutomaton) -> int:
 
     Each block reads every operator, so a large automaton needs many vectors to a block.
     """
-    numbers = min(max(3 * automaton.states**2, _BLOCK_NUMBERS), 8 * _BLOCK_NUMBERS)
+    numbers = _BLOCK_NUMBERS
+    if (wanted := 3 * automaton.states**2) > numbers:
+        numbers = min(wanted, 8 * _BLOCK_NUMBERS, int(memory_limit() / 300))
     return max(1, numbers // max(automaton.states, automaton.alphabet.n_codes))
 
 
