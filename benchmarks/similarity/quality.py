@@ -43,13 +43,16 @@ def _cold_scores(data, seed):
     def score(left, right, cols):
         return ndcg(left, right.astype(np.float32), None, pairs[:, cols].tocsr())
 
-    def baseline(trained, ranked, penalties):
-        left, right, _ = implicit_als(pairs[:, trained], 64, *SETTINGS[data.name][2:])
+    def baseline(trained, ranked, settings, penalties):
+        left, right, _ = implicit_als(pairs[:, trained], 64, *settings)
         fits = (Ridge(p, tol=1e-3).fit(features[trained], right) for p in penalties)
         return [score(left, fit.predict(features[ranked]), ranked) for fit in fits]
 
-    penalties = 4.0 ** np.arange(-1, 4)
-    scores = baseline(known, new, [penalties[np.argmax(baseline(old, tuning, penalties))]])
+    # The baseline is tuned for this very task, on other new columns.
+    settings, penalties = SETTINGS[data.name][2:], 4.0 ** np.arange(-1, 4)
+    penalty = [penalties[np.argmax(baseline(old, tuning, settings, penalties))]]
+    settings = tune_als(lambda *tried: baseline(old, tuning, tried, penalty)[0], settings)
+    scores = baseline(known, new, settings, penalty)
     for tower in (None, Linear(ids=False)):
         model = TwoTower(col_tower=tower).fit(pairs[:, known], col_features=features[known])
         scores.append(score(model.row_embeddings, model.embed_cols(features[new]), new))

@@ -31,6 +31,12 @@ def test_every_form_of_table_reads_alike(form, tmp_path):
     assert as_dict(read_interactions(source)) == dict.fromkeys(PAIRS, 1)
 
 
+def test_a_file_of_text_ids_without_a_heading_keeps_its_first_pair(tmp_path):
+    pytest.importorskip("polars")
+    (tmp_path / "pairs.csv").write_text("ann,tea\nbo,jam\nann,oil\n")
+    assert ("ann", "tea") in as_dict(read_interactions(tmp_path / "pairs.csv"))
+
+
 def test_values_are_averaged_and_zero_is_no_pair():
     table = {"when": range(5), "u": USERS, "i": ITEMS, "stars": [5, 0, -1, 2, 4]}
     expected = {("ann", 7): 4.5, ("ann", 30): -1, ("cy", -2): 2}

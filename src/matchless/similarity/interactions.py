@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from matchless.files.tables import read_table
 from matchless.similarity.frames import Frame, is_table
 from matchless.similarity.ids import Ids
 
@@ -76,7 +78,16 @@ def read_interactions(
     present = [column for column in usual if frame.find(column) is not None]
     if columns is None and usual and present[:2] == list(usual[:2]):
         columns = present
-    return _from_table(frame, columns)
+    pairs = _from_table(frame, columns)
+    if isinstance(source, str | PathLike) and columns is None and _heading_is_a_pair(pairs):
+        return _from_table(Frame(read_table(source, header=False), name), None)
+    return pairs
+
+
+def _heading_is_a_pair(pairs: Interactions) -> bool:
+    """Where ids are text, only its names coming back as ids show that a first line is data."""
+    sides = zip((pairs.rows, pairs.cols), pairs.names, strict=False)
+    return any(ids.values.dtype == object and name in ids.values for ids, name in sides)
 
 
 def _from_matrix(matrix: Any, name: str) -> Interactions:

@@ -120,6 +120,11 @@ class TwoTower(Options):
         return self._fitted.cols.vectors
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        """The table's columns that the pairs were read from. Empty for a matrix."""
+        return self._fitted.names
+
+    @property
     def history(self) -> tuple[Run, ...]:
         """Every run of the fit. The last made the model, and its ``status`` says why it ended."""
         return self._fitted.history

@@ -15,6 +15,8 @@ _LIST_LENGTH = 20
 # More rows than this cost time and hardly change the choice; fewer pairs choose by chance.
 _MOST_ROWS = 4096
 _FEWEST_PAIRS = 100
+# Known entities come first: giving features must not cost them much for the sake of new ones.
+_FIRST_TASK_VOTES = 4
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,9 @@ class Validation:
                 threads=placement.workers.count,
             )
             scores.append(ranking_metrics(ranked, task.wanted, _LIST_LENGTH).ndcg)
-        return placement.agree(math.prod(scores) ** (1 / len(scores)))
+        votes = [_FIRST_TASK_VOTES, *[1] * (len(scores) - 1)]
+        terms = (score ** (vote / sum(votes)) for score, vote in zip(scores, votes, strict=True))
+        return placement.agree(math.prod(terms))
 
 
 def unseen(held_out: Any, seen: Any) -> Any:

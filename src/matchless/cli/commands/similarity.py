@@ -15,8 +15,6 @@ from typer import Argument, Option
 from matchless.cli.flag_groups import with_flag_groups
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from matchless.similarity import TwoTower
 
 
@@ -79,6 +77,9 @@ def fit(
     training: TrainingFlags,
     machine: MachineFlags,
     columns: Columns = None,
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether PAIRS starts with column names.")
+    ] = None,
     row_features: Annotated[
         Path | None, Option(metavar="FILE", help="A table of row ids, numbers and words.")
     ] = None,
@@ -106,12 +107,14 @@ def fit(
     if plot is not None:
         from matchless.plots.saving import save_figure
         from matchless.plots.similarity import plot_history
+    from matchless.files.tables import read_table
     from matchless.similarity import MLP, IdTable, Linear, TwoTower
     from matchless.similarity.interactions import read_interactions
 
     tower = {"ids": IdTable, "linear": Linear, "mlp": MLP}[towers]()
     model = TwoTower(row_tower=tower, col_tower=tower, **asdict(training), **asdict(machine))
-    table = read_interactions(pairs, columns=_names(columns))
+    source = pairs if header is None else read_table(pairs, header=header)
+    table = read_interactions(source, columns=_names(columns))
     with _process_group(model) as rank:
         model.fit(
             table,
@@ -122,7 +125,7 @@ def fit(
         )
         model.save(output)
     if rank == 0:
-        print(_summary(model, table.values.nnz, table.names), file=sys.stderr)
+        print(_summary(model, table.values.nnz), file=sys.stderr)
         if plot is not None:
             save_figure(plot_history(model.history), plot)
 
@@ -148,10 +151,11 @@ def recommend(
     from matchless.files.output import write_table
 
     loaded = _load(model, machine)
+    rows = rows or None
     if rows_from is not None:
-        rows = [*(rows or ()), *_id_list(rows_from, loaded.row_ids)]
-    allowed = allow and _id_list(allow, loaded.col_ids)
-    ids, scores = loaded.recommend(rows or None, k, allowed=allowed, exclude_seen=not include_seen)
+        rows = [*(rows or ()), *_id_list(rows_from, loaded)]
+    allowed = allow and _id_list(allow, loaded)
+    ids, scores = loaded.recommend(rows, k, allowed=allowed, exclude_seen=not include_seen)
     asked = np.array(rows).astype(loaded.row_ids.dtype) if rows else loaded.row_ids
     filled = np.nonzero(np.isfinite(scores))
     table = {"row": asked[filled[0]], "col": ids[filled], "rank": filled[1] + 1}
@@ -175,7 +179,7 @@ def evaluate(
     from matchless.files.output import write_table
 
     loaded = _load(model, machine)
-    allowed = allow and _id_list(allow, loaded.col_ids)
+    allowed = allow and _id_list(allow, loaded)
     scores = loaded.evaluate(test, k, columns=_names(columns), exclude=exclude, allowed=allowed)
     write_table({name: [round(value, 6)] for name, value in asdict(scores).items()}, output)
 
@@ -201,13 +205,13 @@ def _load(path: Path, machine: MachineFlags) -> "TwoTower":
     return model
 
 
-def _id_list(path: Path, known: "np.ndarray") -> list[str]:
-    """Return the first column of a file. A first line that is no id is taken for its heading."""
-    from matchless.files.tables import read_table
+def _id_list(path: Path, model: "TwoTower") -> list[str]:
+    """Return the first column of a file, less a heading such as the one that was trained on."""
+    from matchless.files.tables import name_key, read_table
 
-    table = read_table(path, header=False)
-    ids = table.text(0)
-    return ids[1:] if len(ids) > 1 and ids[0] not in map(str, known.tolist()) else ids
+    ids = read_table(path, header=False).text(0)
+    headings = map(name_key, ("id", "row", "col", *model.columns[:2]))
+    return ids[1:] if name_key(ids[0]) in headings else ids
 
 
 @contextmanager
@@ -227,8 +231,8 @@ def _process_group(model: "TwoTower") -> Iterator[int]:
         distributed.destroy_process_group()
 
 
-def _summary(model: "TwoTower", pairs: int, names: tuple[str, ...]) -> str:
-    *trials, final = model.history
+def _summary(model: "TwoTower", pairs: int) -> str:
+    (*trials, final), names = model.history, model.columns
     values = f", with values from {names[2]!r}" if len(names) > 2 else ""
     settings = ", ".join(f"{name} {value:.3g}" for name, value in asdict(final.settings).items())
     chosen = "Not validated"
