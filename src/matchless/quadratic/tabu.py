@@ -170,7 +170,7 @@ def tabu_search(
     )
     excess, steps = 0.0, 0
     for span in spans(len(tenures), max(1, _CELLS_PER_CALL // n**2)):
-        excess = _walk(*arrays, tenures[span], span.start, excess)  # type: ignore[call-arg]
+        excess = _walk(*arrays, tenures[span], span.start, excess)
         steps = span.stop
         if stopped():
             break

@@ -124,8 +124,8 @@ def align(
     with Progress("Aligning", len(_HEATS) + 3, progress) as bar:
         samples = EvenSamples((x, y), _HEATS[-1][0], random)
         for count, reaches, kept in _HEATS:
-            *clouds, spacing = samples.take(count)
-            poses = _race(poses, *clouds, spacing, reaches, reflection, threads)[:kept]
+            ours, theirs, spacing = samples.take(count)
+            poses = _race(poses, ours, theirs, spacing, reaches, reflection, threads)[:kept]
             bar.advance()
         refiner = _Refiner(y, reflection, threads)
         # In many dimensions, small samples of two clouds have little in common and spoil a good

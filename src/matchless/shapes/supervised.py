@@ -81,9 +81,9 @@ def learn_linear_map(
     p = LowRankPermutation.from_factors(
         x, y, form="relu" if form == "relu" else "softmax", seed=seed
     )
-    schedule = (-0.5, 0.5) if form == "relu" else (0, _FINAL_SCALE)
+    start, stop = (-0.5, 0.5) if form == "relu" else (0.0, _FINAL_SCALE)
     with torch.enable_grad(), Progress("Learning the map", max_steps, progress) as bar:
-        for _ in p.anneal(*schedule, whole_number(max_steps, "max_steps")):
+        for _ in p.anneal(start, stop, whole_number(max_steps, "max_steps")):
             p.w = y @ matrix
             if form == "stochastic":
                 likelihood = p.sample(matches, k).log_likelihood()
