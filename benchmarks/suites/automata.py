@@ -46,7 +46,7 @@ def ranks(options):
     if options.ptb:
         sets["Penn Treebank"] = [f"{line}_" for line in load_text(options.ptb)[0]]
     novel = read_text(options.data / "sequences/war_and_peace/warpeace_input.txt.xz")
-    novel = novel.replace("\n", "\r\n")
+    novel = "\ufeff" + novel.replace("\n", "\r\n")  # As distributed: 84 distinct characters.
     sets["War and Peace"] = novel[: len(novel) * 8 // 10]
     print_row("Data", "Size", "Structural rank", "Numeric rank of the block", "Time", header=True)
     for name, sequences in sets.items():

@@ -175,7 +175,10 @@ class Hankel:
         return int((maximum_matching(*self.cuts(self.prefixes, self.suffixes).graph) >= 0).sum())
 
     def numeric_rank(self, basis: tuple[np.ndarray, np.ndarray] | None = None) -> int:
-        """Return the rank of the block that ``basis`` selects, or of the whole matrix."""
+        """Return the rank of the block that ``basis`` selects, or of the whole matrix.
+
+        Rows and columns are balanced first. In a large block, pivots under 1e-10 count as zero.
+        """
         return numeric_rank(self.matrix if basis is None else self.block(*basis))
 
     def spell(self, numbers: Iterable[int]) -> list[Any]:
