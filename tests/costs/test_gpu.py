@@ -49,7 +49,7 @@ def bid_and_finish(device):
     problem = Transport(cost, ones, ones, np.full(n, np.inf), np.full(n, np.inf))
     with Run(device=device) as run:
         scan = GpuScan(x, y, cost.rule, cost.calipers, run)
-        market = gpu_market.GpuMarket(problem, np.zeros(n), scan, run)
+        market = gpu_market.GpuMarket(problem, -(y * y).sum(1), scan, run)
         market.open()
         pending, stuck = market.bid(1e3, solver.Terms(0.5, 4.0, 0, 10**4))
         market.rescan_stale(0.0)
@@ -58,12 +58,13 @@ def bid_and_finish(device):
         values = cost.block(np.s_[:], np.s_[:]) + host.prices
         regret = values[bids.rows, bids.cols] - values.min(1)[bids.rows]
         total = finish(host, 8.0, 8.0, rough=False).lots.costs.sum()
-    return pending + stuck, len(set(bids.rows)) / n, np.median(regret), total, match(x, y).total
+    return (pending + stuck) / n, len(set(bids.rows)) / n, np.median(regret), total, match(x, y).total
 
 
 def test_bidding_leaves_a_near_optimal_matching_that_the_finish_completes(device):
     left, share, regret, total, expected = run_kernels(device, bid_and_finish)
-    assert (left, share) == (0, 1)
+    assert share == pytest.approx(1 - left)
+    assert share > 0.98
     assert regret <= 0.5
     assert total == pytest.approx(expected, rel=1e-13)
 

@@ -17,6 +17,7 @@ from matchless.assignment.units import Units, total
 from matchless.costs.base import Cost
 from matchless.costs.given import EXACT, GivenMatrix
 from matchless.costs.metrics import Metric, metric_cost
+from matchless.costs.products import middle
 from matchless.costs.reading import WIDEST
 from matchless.costs.tiled import FunctionCost
 from matchless.runtime.checks import real_array
@@ -268,8 +269,8 @@ def _gap(
     u, v = u.astype(float), v.astype(float)
     sizes = np.abs(u) + abs(price)
     sizes[lots.rows] = sizes[lots.rows] + np.abs(lots.costs)
-    slips = 2.0**-45 * sizes * (not exact)
-    blur = float(np.median(slips)) / 4 if len(slips) else 0.0
+    blur = 2.0**-47 * middle(sizes) * (not exact)
+    slips = 2.0**-47 * sizes * (not exact) + 3 * blur
     run.stage("Checking", 1)
     levels, largest = _repair(cost, lots, constraints, u + price, -v, slips, blur, run)
     u = np.minimum(u, levels - price)
@@ -314,18 +315,11 @@ def _repair(
         part = cost if (len(rows), len(cols)) == (n, m) else cost.take(rows, cols)
         for length in np.unique(lengths[rows]).tolist():
             alike = np.flatnonzero(lengths[rows] == length)
-            for span in spans(len(alike), max(2**20 // length, 1)):
+            for span in spans(len(alike), max(2**18 // length, 1)):
                 asked = alike[span]
-                for precise in (False, True):
-                    k = min(max(length, 4), len(cols))
-                    found = part.scan(
-                        asked,
-                        prices[cols],
-                        k,
-                        run,
-                        blur * (not precise) if blur < np.inf else blur,
-                        precise,
-                    )
+                for k, precise in ((max(length, 8), False), (8 * length + 64, False), (length, True)):
+                    rough = blur if blur == np.inf or not precise else 0.0
+                    found = part.scan(asked, prices[cols], min(k, len(cols)), run, rough, precise)
                     i, j = rows[asked], cols[found.cols]
                     keys = i[:, None] * m + j
                     values = np.where(

@@ -50,20 +50,6 @@ def coarsen(fine: Transport, in_order: bool, run: Run) -> Coarse | None:
     return Coarse(problem, cost.take(rows, np.s_[:]), weight)
 
 
-def is_roomy(problem: Transport, run: Run) -> bool:
-    """Return whether rows seldom want the same columns, judged by the lists of a sample of them."""
-    (n, m), places = problem.cost.shape, problem.supply.sum()
-    if problem.closed or problem.capacity.sum() < 2 * places or problem.cost.local:
-        return False
-    rows = np.random.default_rng(0).choice(n, min(n, max(n // 64, 128)), replace=False)
-    k = min(16, m)
-    found = problem.cost.scan(np.sort(rows), np.maximum(0.0, -problem.col_ceilings), k, run)
-    counts = np.bincount(found.cols[found.costs < np.inf], minlength=m)
-    # How many other places would want a listed one, if each spread its wish over its whole list.
-    rivals = (counts * (counts - 1) / problem.capacity).sum() / max(counts.sum(), 1)
-    return bool(rivals * places / len(rows) / k < 1)
-
-
 def _sample(
     order: np.ndarray, places: np.ndarray, weight: int, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ SOLVED = 0
 INVALID = 1  # A NaN, or an infinity of the wrong sign.
 INFEASIBLE = 2
 ROUGH = 3  # Solved, but costs of very different sizes are in play, and small ones may be lost.
+SLOW = 4  # Out of patience.
 
 _LANES = 8
 
@@ -30,6 +31,7 @@ def solve_dense(
     col_of_row: np.ndarray,
     row_duals: np.ndarray,
     col_duals: np.ndarray,
+    patience: float,
 ) -> int:
     """Minimise ``sign * matrix``, fill the three outputs, and return a status.
 
@@ -42,6 +44,7 @@ def solve_dense(
             are at most ``unmatched_cost`` on the shorter side (the rows, in a square) and, unless
             both sides are filled, at most zero on the other.
         col_duals: See ``row_duals``.
+        patience: How many times the searches may read each row, on average, or ``inf``.
     """
     tall = matrix.shape[0] > matrix.shape[1]
     n, m = min(matrix.shape), max(matrix.shape)
@@ -59,9 +62,13 @@ def solve_dense(
         ceilings[i] = unmatched_cost - shifts[i]
     if n == m and unmatched_cost == np.inf:
         _reduce_columns(cost, prices, owner, held)
+    reads = 0
     for i in range(n):
-        if held[i] < 0 and not _augment(cost, i, numbers, indices):
-            return INFEASIBLE
+        if held[i] < 0:
+            steps = _augment(cost, i, numbers, indices)
+            reads += steps
+            if steps < 0 or reads > patience * n:
+                return INFEASIBLE if steps < 0 else SLOW
 
     short, long = (col_duals, row_duals) if tall else (row_duals, col_duals)
     for i in range(len(col_of_row)):
@@ -140,8 +147,12 @@ def _reduce_columns(
 
 
 @kernel
-def _augment(cost: np.ndarray, root: int, numbers: np.ndarray, indices: np.ndarray) -> bool:
-    """Give ``root`` a column along a shortest path, or let the row that loses least drop out."""
+def _augment(cost: np.ndarray, root: int, numbers: np.ndarray, indices: np.ndarray) -> int:
+    """Give ``root`` a column along a shortest path, or let the row that loses least drop out.
+
+    Returns:
+        The number of rows read, or -1 if neither can be done.
+    """
     width = cost.shape[1]
     prices, ceilings, open_prices = numbers[0], numbers[2], numbers[3]
     distance, previous, settled_at = numbers[4], numbers[5], numbers[6]
@@ -163,7 +174,7 @@ def _augment(cost: np.ndarray, root: int, numbers: np.ndarray, indices: np.ndarr
         reach = least(lows)
         if reach >= leaving_at:
             if leaving_at == np.inf:
-                return False
+                return -1
             reach, column = leaving_at, held[leaver]
             held[leaver] = -1
             break
@@ -192,4 +203,4 @@ def _augment(cost: np.ndarray, root: int, numbers: np.ndarray, indices: np.ndarr
         i = int(previous[column])
         owner[column] = i
         column, held[i] = held[i], column
-    return True
+    return count + 1

@@ -9,13 +9,12 @@ import math
 
 import numpy as np
 
-from matchless.assignment.market import Market
+from matchless.assignment.market import BLUR, Market
 from matchless.assignment.paths import Flow
 from matchless.assignment.transport import Solution
 from matchless.costs.products import middle
 
 _EQUAL = 2.0**-49  # Values this close, for their size, are a tie.
-_COVERED = 2.0**-46  # A bound this close to a row's dual proves it.
 
 
 def power_of_two(value: float) -> float:
@@ -40,16 +39,16 @@ def finish(market: Market, spread: float, slack: float, rough: bool) -> Solution
     market.prices = -v
     ceilings = np.r_[problem.row_ceilings, problem.col_ceilings]
     radius, slack = max(power_of_two(spread / 64), float(whole)), max(slack, float(whole))
-    stale, stuck, polishes = market.rows[:0], False, 0
+    stale, stuck, waiting, polishes = market.rows[:0], False, n, 0
     while True:
         levels = u[stale]
-        flow.settle(lists.edges, market.rows, problem.row_ceilings)
+        flow.settle(lists.edges, market.rows, problem.row_ceilings, market.run)
         if stuck:  # Go much further where the lists turned out to be right.
             slack *= 8 if (levels - u[stale]).max(initial=0) < slack / 2 else 2
         # Rounding or blur may have left a new bound too low to prove anything.
-        if len(unsure := np.intersect1d(stale, _stale(market, u), assume_unique=True)):
+        if len(stale) and len(unsure := np.intersect1d(stale, _stale(market, u), True)):
             market.rescan(unsure, precise=True)
-            flow.settle(lists.edges, unsure, problem.row_ceilings)
+            flow.settle(lists.edges, unsure, problem.row_ceilings, market.run)
         if unsettled := np.count_nonzero((flow.needs > 0) & (flow.duals < ceilings)):
             _search(market, flow, slack, radius)
         stale, stuck = _stale(market, u), ((flow.needs > 0) & (flow.duals < ceilings)).any()
@@ -58,7 +57,13 @@ def finish(market: Market, spread: float, slack: float, rough: bool) -> Solution
         if rough and not stuck and (unsettled <= n / 25 or not len(stale)):
             return Solution(market.lots, u, v)
         if len(stale):
-            market.rescan(stale, middle(_margins(market, u)) / 4)
+            market.rescan(stale, _blur(market, u))
+            short = np.flatnonzero((flow.needs[:n] > 0) & (u < problem.row_ceilings))
+            if len(short) > max(16, waiting * 0.7):
+                empty = flow.needs[n:] > 0
+                dear = empty & (v < problem.col_ceilings)
+                market.bridge(short, np.flatnonzero(dear if 2 * dear.sum() > len(short) else empty))
+            waiting = len(short)
         elif not stuck:
             # Prices that have all drifted far, as after a long search, are too coarse for cheap pairs.
             shift = middle(v) if problem.closed and polishes < 4 else 0.0
@@ -104,16 +109,17 @@ def _search(market: Market, flow: Flow, slack: float, radius: float) -> None:
 
 def _stale(market: Market, u: np.ndarray) -> np.ndarray:
     """Return the rows whose bounds do not prove their duals."""
-    bounds = market.lists.bounds
+    bounds, lots = market.lists.bounds, market.lots
     if market.problem.cost.whole:
-        np.ceil(bounds, out=bounds)
-    return np.flatnonzero(u > bounds + _margins(market, u))
+        return np.flatnonzero(u > np.ceil(bounds, out=bounds))
+    excess = u - bounds - BLUR * np.abs(u) - 3 * _blur(market, u)
+    held = np.flatnonzero((excess > 0)[lots.rows])
+    excess[lots.rows[held]] -= BLUR * np.abs(lots.costs[held])
+    return np.flatnonzero(excess > 0)
 
 
-def _margins(market: Market, u: np.ndarray) -> np.ndarray:
-    """Return how far each row's dual may be above its bound."""
+def _blur(market: Market, u: np.ndarray) -> float:
+    """Return the difference below which values count as ties, for a row of typical size."""
     if market.problem.cost.whole:
-        return np.zeros(len(u))
-    sizes = np.zeros(len(u))
-    sizes[market.lots.rows] = np.abs(market.lots.costs)
-    return _COVERED * (sizes + np.abs(u))
+        return 0.125
+    return BLUR * (middle(np.abs(u)) + middle(np.abs(market.lots.costs)))

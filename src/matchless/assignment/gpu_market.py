@@ -17,6 +17,7 @@ from matchless.assignment.auction import Terms
 from matchless.assignment.market import Bidding, Market
 from matchless.assignment.transport import Lots, Transport
 from matchless.costs.gpu.scan import GpuScan, on_device, upload
+from matchless.costs.products import middle
 from matchless.runtime.run import Run
 from matchless.runtime.threads import spans
 
@@ -103,7 +104,7 @@ class GpuMarket:
     def __init__(self, problem: Transport, prices: np.ndarray, scan: GpuScan, run: Run) -> None:
         (n, m), device = problem.cost.shape, run.device
         self.problem, self.run, self.rows = problem, run, np.arange(n)
-        self.scanned = 0
+        self.scanned, self.size = 0, middle(np.abs(prices))
         self._scan, self._device = scan, device
         self._graphs: dict[int, torch.cuda.CUDAGraph] = {}
         with on_device(device):

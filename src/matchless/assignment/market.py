@@ -8,10 +8,12 @@ import numpy as np
 from matchless.assignment.auction import Terms, run_auction
 from matchless.assignment.shortlists import Shortlists, list_values
 from matchless.assignment.transport import Lots, Transport
-from matchless.costs.base import Cost
+from matchless.costs.base import Candidates, Cost
+from matchless.costs.products import middle
 from matchless.runtime.run import Run
 from matchless.runtime.threads import spans
 
+BLUR = 2.0**-47  # Relative to the costs in play. A few of these must fit the tolerance.
 _COLUMN_SCANS = 16  # At most one column in this many is scanned for its rows.
 
 
@@ -32,6 +34,7 @@ class Market:
 
     Attributes:
         prices: What each column charges; the negative of its dual.
+        size: The typical size of a price at the start.
         lots, bids: The pairs made so far, and the bid on each.
     """
 
@@ -42,11 +45,11 @@ class Market:
         self.lots, self.bids, self._earlier = Lots.none(), np.empty(0), Lots.none()
         self.rows = np.arange(n)
         self.length = 16 if problem.cost.local else 24
-        self.scanned = 0
+        self.scanned, self.size = 0, middle(np.abs(prices))
 
     def open(self) -> None:
         """Make every row's first list."""
-        self.rescan(self.rows)
+        self.rescan(self.rows, blur=BLUR * self.size)
 
     def on_host(self) -> "Market":
         """Return the state for the exact finish."""
@@ -61,10 +64,14 @@ class Market:
         # A row that may stay unfilled gets room for more partners only as it finds them.
         partners = np.where(problem.row_ceilings[rows] < np.inf, held, np.maximum(due, held))
         grades = np.ceil(np.log2(1 + partners // (self.length // 2))).astype(int)
+        # Among ties, a column with an empty place is the one worth listing.
+        nudge = 0.25 if problem.cost.whole and blur else 1.5 * blur
+        prices = self.prices + nudge * (self._needs()[1] == 0) if nudge else self.prices
         for grade in np.flatnonzero(np.bincount(grades)):
             k, alike = int(min(self.length << grade, m)), rows[grades == grade]
             for span in spans(len(alike), max(2**20 // k, 1)):
-                found = problem.cost.scan(alike[span], self.prices, k, self.run, blur, precise)
+                found = problem.cost.scan(alike[span], prices, k, self.run, blur, precise)
+                found.bounds[:] -= nudge * bool(len(self.lots.rows))
                 self.lists.add(alike[span], found, self.prices)
                 self.run.advance(len(found.bounds) / len(self.rows) / 3)
 
@@ -128,6 +135,22 @@ class Market:
         self.prices[vacant] = np.minimum(self.prices[vacant], offers)
         np.maximum(self.prices, -problem.col_ceilings, out=self.prices)
         self.lowered(before)
+
+    def adopt(self, lots: Lots) -> None:
+        """Start from ``lots``, whose columns the lists may have passed over among ties."""
+        self.lots, firsts = lots, np.flatnonzero(np.diff(lots.rows, prepend=-1))
+        own = lots.cols[firsts, None], lots.costs[firsts, None], np.empty(0)
+        self.lists.extend(lots.rows[firsts], Candidates(*own), self.prices)
+
+    def bridge(self, rows: np.ndarray, cols: np.ndarray) -> None:
+        """List a few of ``cols``, drawn at random, for each of ``rows``.
+
+        After prices have overshot, all rows that need a place may rank the same few columns first.
+        """
+        prices = np.full(len(self.prices), np.inf)
+        prices[cols] = 0
+        found = self.problem.cost.scan(rows, prices, min(16, len(prices)), self.run, blur=np.inf)
+        self.lists.extend(rows, found, self.prices)
 
     def advertise(self, cols: np.ndarray, length: int) -> float:
         """Put each of ``cols`` on the lists of the rows whose bounds it comes nearest to.

@@ -12,6 +12,7 @@ from matchless.assignment.shortlists import Edges
 from matchless.assignment.transport import Lots
 from matchless.runtime.kernel import kernel
 from matchless.runtime.run import Run
+from matchless.runtime.threads import spans
 
 _WORK_PER_CALL = 2**23
 # Lot k has the halves 2k and 2k + 1, one in the chain of each of its ends.
@@ -65,10 +66,12 @@ class Flow:
         a, b = (halves[2 * live + side, _NODE].astype(np.int64) for side in (0, 1))
         return Lots(np.minimum(a, b), np.maximum(a, b) - self.n, amounts[live], costs[live])
 
-    def settle(self, edges: Edges, rows: np.ndarray, ceilings: np.ndarray) -> None:
+    def settle(self, edges: Edges, rows: np.ndarray, ceilings: np.ndarray, run: Run) -> None:
         """Set the duals of ``rows`` from their lists, and undo their pairs that are not best."""
-        state = (self.duals, self._marks, self.once, self.rounding)
-        _settle(*edges, *self._chains, *state, rows, ceilings)
+        sizes, state = np.empty(len(rows)), (*self._chains[:2], self.duals, self._marks, self.once)
+        parts = spans(len(rows), max(len(rows), 1) if self.once else 2**14)  # Marks are shared.
+        run.map(lambda part: _level(*edges, *state, rows[part], ceilings, sizes[part]), parts)
+        _release(*self._chains, self.duals, self.once, self.rounding, rows, sizes)
 
     def augment(
         self,
@@ -170,11 +173,38 @@ def _mark(heads: np.ndarray, halves: np.ndarray, marks: np.ndarray, node: int, o
 
 
 @kernel
-def _settle(
+def _level(
     starts: np.ndarray,
     counts: np.ndarray,
     cols: np.ndarray,
     edge_costs: np.ndarray,
+    heads: np.ndarray,
+    halves: np.ndarray,
+    duals: np.ndarray,
+    marks: np.ndarray,
+    once: bool,
+    rows: np.ndarray,
+    ceilings: np.ndarray,
+    sizes: np.ndarray,
+) -> None:
+    """Set each row's dual to its best offer, and note the size of the price in that."""
+    n = len(starts)
+    for r, i in enumerate(rows):
+        level, size = ceilings[i], 0.0
+        if once:
+            _mark(heads, halves, marks, i, once)
+        for edge in range(np.uint64(starts[i]), np.uint64(starts[i] + counts[i])):
+            j = np.uint64(n + cols[edge])
+            value = edge_costs[edge] - duals[j]
+            better = (value < level) & (not (once and marks[j]))
+            level, size = value if better else level, duals[j] if better else size
+        if once:
+            _mark(heads, halves, marks, i, not once)
+        duals[i], sizes[r] = level, abs(size)
+
+
+@kernel
+def _release(
     heads: np.ndarray,
     halves: np.ndarray,
     amounts: np.ndarray,
@@ -182,24 +212,13 @@ def _settle(
     needs: np.ndarray,
     counters: np.ndarray,
     duals: np.ndarray,
-    marks: np.ndarray,
     once: bool,
     rounding: float,
     rows: np.ndarray,
-    ceilings: np.ndarray,
+    sizes: np.ndarray,
 ) -> None:
-    n = len(starts)
-    for i in rows:
-        level, size = ceilings[i], 0.0
-        if once:
-            _mark(heads, halves, marks, i, once)
-        for edge in range(np.uint64(starts[i]), np.uint64(starts[i] + counts[i])):
-            j = np.uint64(n + cols[edge])
-            value = edge_costs[edge] - duals[j]
-            if value < level and not (once and marks[j]):
-                level, size = value, abs(duals[j])
-        if once:
-            _mark(heads, halves, marks, i, not once)
+    for r, i in enumerate(rows):
+        level, size = duals[i], sizes[r]
         half, lowest, highest = heads[i], np.inf, -np.inf
         while half >= 0:
             lot, j = np.int64(half >> 1), halves[half ^ 1, _NODE]

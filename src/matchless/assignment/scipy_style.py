@@ -26,7 +26,7 @@ def linear_sum_assignment(
         if kind in "fb" or (kind in "iu" and -(2**40) < matrix.min() and matrix.max() < 2**40):
             costs, cols = np.ascontiguousarray(matrix, np.float64), np.empty(n, np.int64)
             sign = -1.0 if maximize else 1.0
-            if solve_dense(costs, sign, np.inf, cols, np.empty(n), np.empty(m)) == SOLVED:
+            if solve_dense(costs, sign, np.inf, cols, np.empty(n), np.empty(m), np.inf) == SOLVED:
                 rows = np.arange(n) if n <= m else np.flatnonzero(cols >= 0)
                 return rows, cols if n <= m else cols[rows]
     from matchless.assignment.api import assign

@@ -73,6 +73,15 @@ class Shortlists:
         """Take in a scan of ``cols`` for their rows. A row without room lowers its bound instead."""
         _offer(*self.edges, self._rooms, self.bounds, cols, *found[:2], prices)
 
+    def extend(self, rows: np.ndarray, found: Candidates, prices: np.ndarray) -> None:
+        """Add columns to the lists of ``rows``, and leave their bounds as they are."""
+        k = found.cols.shape[1]
+        needed = self.edges.counts[rows] + k
+        tight = needed > self._rooms[rows]
+        self._reserve(rows[tight], np.minimum(needed[tight] * 3 // 2, len(prices)))
+        pairs = found.cols.ravel().astype(np.int64), np.repeat(rows, k).astype(np.int32)[:, None]
+        _offer(*self.edges, self._rooms, self.bounds, *pairs, found.costs.reshape(-1, 1), prices)
+
     def _reserve(self, rows: np.ndarray, rooms: np.ndarray) -> None:
         """Give ``rows`` at least this much room, moving those that need more to the pool's end."""
         grown = rooms > self._rooms[rows]

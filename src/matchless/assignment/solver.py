@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from matchless.assignment.auction import Terms
-from matchless.assignment.coarse import coarsen, finer_prices, is_roomy
+from matchless.assignment.coarse import coarsen, finer_prices
 from matchless.assignment.dense import ROUGH, SOLVED, is_small, solve_dense
 from matchless.assignment.duplicates import Merger
 from matchless.assignment.finish import finish, power_of_two
 from matchless.assignment.line import sorted_start
 from matchless.assignment.market import Market
+from matchless.assignment.probe import probe
 from matchless.assignment.transport import Lots, Solution, Transport, overlaps
+from matchless.costs.matrix import MatrixCost
 from matchless.costs.products import middle
 from matchless.costs.vectors import VectorCost
 from matchless.runtime.run import OutOfTime, Run
@@ -36,60 +38,67 @@ def solve(problem: Transport, run: Run) -> Solution:
     """Return the optimum or, when time runs out, the best matching so far."""
     if small := solve_small(problem, run):
         return small
+    cost = problem.cost
     try:
+        # One step cannot suit all rows of an irregular matrix, and plain searches often end at once.
+        affordable = isinstance(cost, MatrixCost) and cost.shape[0] * cost.shape[1] <= 2**23
+        if affordable and probe(problem, run).irregular and (dense := _solve_dense(problem, 64)):
+            return dense
         # Equal members must have equal ceilings too.
-        points = (
-            problem.cost.points(run)
-            if problem.even and (problem.cost.local or not problem.once)
-            else None
-        )
+        points = cost.points(run) if problem.even and (cost.local or not problem.once) else None
         merger = None if points is None else Merger(problem, points, run)
     except OutOfTime:
         return give_up(problem, run)
     if merger is None:
         return _solve_level(problem, False, 0, run)
-    return merger.split(_solve_level(merger.merged, problem.cost.local, 0, run))
+    return merger.split(_solve_level(merger.merged, cost.local, 0, run))
 
 
-def solve_small(problem: Transport, run: Run, rough: bool = False) -> Solution | None:
+def solve_small(problem: Transport, run: Run) -> Solution | None:
     """Solve a small problem on its whole matrix, unless it is infeasible or badly scaled."""
+    return _solve_dense(problem, np.inf) if is_small(*problem.cost.shape) and not run.late() else None
+
+
+def _solve_dense(problem: Transport, patience: float) -> Solution | None:
     n, m = problem.cost.shape
-    if not (is_small(n, m) and n <= m and problem.unit and problem.even) or run.late():
+    if not (n <= m and problem.unit and problem.even):
         return None
     matrix = problem.cost.block(np.s_[:], np.s_[:])
     held, u, v = np.empty(n, np.int64), np.empty(n), np.empty(m)
-    status = solve_dense(matrix, 1.0, problem.row_ceilings[0], held, u, v)
-    if status != SOLVED and not (status == ROUGH and (rough or problem.cost.whole)):
+    status = solve_dense(matrix, 1.0, problem.row_ceilings[0], held, u, v, float(patience))
+    # A matrix has had its huge entries cut down already. Far outliers among points have not.
+    if status != SOLVED and not (status == ROUGH and isinstance(problem.cost, MatrixCost)):
         return None
     rows = np.flatnonzero(held >= 0)
-    return Solution(
-        Lots(rows, held[rows], np.ones(len(rows), np.int64), matrix[rows, held[rows]]), u, v
-    )
+    lots = Lots(rows, held[rows], np.ones(len(rows), np.int64), matrix[rows, held[rows]])
+    return Solution(lots, u, v)
 
 
 def _solve_level(problem: Transport, in_order: bool, depth: int, run: Run) -> Solution:
     """Solve exactly at depth zero, and only well enough to give prices below it."""
-    if depth and (small := solve_small(problem, run, rough=True)):
+    if depth and (small := solve_small(problem, run)):
         return small
     market: Market | GpuMarket | None = None
     try:
-        start, roomy = sorted_start(problem), problem.guess is None and is_roomy(problem, run)
+        start = sorted_start(problem)
+        peaceful = not (start or depth or problem.guess) and probe(problem, run).peaceful
         prices = np.maximum(0.0, -problem.col_ceilings)
         if start:
             prices = -start.col_duals
         elif problem.guess is not None:
             prices = np.maximum(-problem.guess[1], -problem.col_ceilings)
-        elif not roomy and (coarse := coarsen(problem, in_order, run)):
+        elif not peaceful and (coarse := coarsen(problem, in_order, run)):
             rough = _solve_level(coarse.problem, True, depth + 1, run)
             prices = finer_prices(problem, coarse, rough, run)
         run.stage("Matching", 0.8 / 5**depth)
         market = _market(problem, prices, run)
+        market.size += middle(np.abs(start.lots.costs)) if start else 0.0
         log(market, "coarse")
         market.open()
         spread = _spread(market)
         log(market, "spread", spread)
         slack: float | None = power_of_two(2 * spread)
-        if not start and not roomy:
+        if not (start or peaceful):
             slack = _auction(market, spread)
         if slack is None:
             market = None
@@ -97,7 +106,7 @@ def _solve_level(problem: Transport, in_order: bool, depth: int, run: Run) -> So
         market = market.on_host()
         log(market, "host")
         if start:
-            market.lots = start.lots
+            market.adopt(start.lots)
         run.stage("Matching" if depth else "Proving", 1 / 5**depth)
         return finish(market, spread, slack, rough=depth > 0)
     except OutOfTime:
@@ -118,12 +127,13 @@ def _market(problem: Transport, prices: np.ndarray, run: Run) -> "Market | GpuMa
 
 
 def _spread(market: "Market | GpuMarket") -> float:
-    """Return a typical depth of a list: the scale of every step, which no huge cost can set."""
+    """Return a typical depth of a list, which scales every step."""
     best, second, worst = market.values(market.rows[:: max(len(market.rows) // 512, 1)])
     best, second, worst = (values[best < np.inf] for values in (best, second, worst))
-    # Under heavy ties, or with lists of one, most rows say nothing.
-    depths, leads = (middle((v - best)[v - best > 2.0**-40 * np.abs(best)]) for v in (worst, second))
-    return min(depths, 1024 * (leads or depths)) or middle(np.abs(best[best != 0])) / 64 or 1.0
+    noise = 2.0**-40 * (np.abs(best) + market.size)
+    # Lists that tie, or that hold one column, say nothing. A huge cost must not set the scale.
+    depth, lead = (middle((v - best)[v - best > noise]) for v in (worst, second))
+    return min(depth, 1024 * (lead or depth)) or market.size / 64 or 1.0
 
 
 def _auction(market: "Market | GpuMarket", spread: float) -> float | None:

@@ -90,7 +90,11 @@ class VectorCost(Cost):
         blur: float = 0.0,
         precise: bool = False,
     ) -> Candidates:
-        names = ["direct"] if precise else self._choose(rows, prices, k, run, blur)
+        if not precise:
+            names = self._choose(rows, prices, k, run, blur)
+        else:  # In so few dimensions the tree's sums are the exact costs, to the bit.
+            exact_tree = "tree" in self._scans and self.x.shape[1] < 8 and self.rule.limit == np.inf
+            names = ["tree" if exact_tree else "direct"]
         return self._escalate(names, rows, prices, k, run, blur)
 
     def _choose(

@@ -82,7 +82,7 @@ def _loop_over_problems(solver_version: int) -> Callable[..., int]:
                 lowest, highest = _range(matrix, sign)
                 price = _worth_of_a_pair(min(n, m) * (highest - lowest), lowest)
             while True:
-                status = solve_dense(matrix, sign, price, cols, u, v) if n * m else SOLVED
+                status = solve_dense(matrix, sign, price, cols, u, v, np.inf) if n * m else SOLVED
                 excess = 0.0
                 for i in range(n if status in (SOLVED, ROUGH) else 0):
                     pair_costs[k, i] = matrix[i, cols[i]] if cols[i] >= 0 else 0.0

@@ -24,14 +24,20 @@ _LONGEST = 256  # Longer lists come from the float64 scan.
 
 
 class Tiling(NamedTuple):
-    rows: int = 128
-    cols: int = 128
-    lanes: int = 32
-    warps: int = 8
-    stages: int = 3
+    """The shape of one program's work: the quickest of those tried on an H100."""
 
+    rows: int
+    cols: int
+    lanes: int
+    depth: int
+    warps: int
+    stages: int
 
-TILING = Tiling()
+    @classmethod
+    def of(cls, d: int) -> "Tiling":
+        if d > 128:
+            return cls(128, 128, 32, 64, 8, 3)
+        return cls(128, 64, 16, max(1 << (d - 1).bit_length(), 16), 4, 4)
 
 
 class Found(NamedTuple):
@@ -99,12 +105,12 @@ class GpuScan:
 
     def _prepare_half(self) -> None:
         (m, d), device = self.sides[1].shape, self.device
-        self.depth = max(1 << (d - 1).bit_length(), 16) if d <= 128 else 64
-        width = -(-d // self.depth) * self.depth
+        self.tiling = Tiling.of(d)
+        width = -(-d // self.tiling.depth) * self.tiling.depth
         # Shuffled columns spread any structure evenly over the lanes.
         shuffler = torch.Generator(device).manual_seed(0)
         self.order = torch.randperm(m, generator=shuffler, device=device)
-        self.order = self.order[torch.arange(-(-m // TILING.cols) * TILING.cols, device=device) % m]
+        self.order = self.order[torch.arange(-(-m // self.tiling.cols) * self.tiling.cols, device=device) % m]
         self.vectors, self.terms = [], []
         # Float16 rounds each factor by 2**-11, or by 2**-25 near zero. Tensor cores add in float32
         # and may truncate, so a sum is given twice the usual allowance.
@@ -161,7 +167,7 @@ class GpuScan:
         return found
 
     def _find_half(self, rows: Tensor, prices: Tensor, k: int, anything: bool) -> Found | None:
-        m, tiling, device = len(prices), TILING, self.device
+        m, tiling, device = len(prices), self.tiling, self.device
         unit = math.sqrt(self.unit) if self.root else self.unit
         charges = torch.where(prices < math.inf, (prices / unit).clamp(max=1e300), math.inf)[
             self.order
@@ -203,7 +209,7 @@ class GpuScan:
                 *(left[:, padded].contiguous(), right, widths, lanes, thirds),
                 *(n, len(self.order), tiles, segment_tiles),
                 *(self.vectors[0].shape[1], self.shaped, self.root, len(widths), anything),
-                *(tiling.rows, tiling.cols, tiling.lanes, self.depth),
+                *(tiling.rows, tiling.cols, tiling.lanes, tiling.depth),
                 num_warps=tiling.warps,
                 num_stages=tiling.stages,
             )
