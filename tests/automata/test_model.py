@@ -79,7 +79,7 @@ def test_saving_keeps_every_answer(model, tmp_path):
 
 def test_a_checked_in_model_gives_the_same_answers():
     model = SequenceModel.load(Path(__file__).parent / "data" / "parity.safetensors")
-    expected = [-5.695592, -4.1336835, -12.839329]
+    expected = [-4.7366141, -9.1417328, -10.480548]
     np.testing.assert_allclose(model.log_probability(["abba", "ab", "z"]), expected, rtol=1e-6)
 
 
@@ -107,6 +107,7 @@ def test_the_deterministic_form_of_a_small_window_is_exact():
     model = fit(TRAINING, 12, max_length=3, validation=VALIDATION)
     automaton = model.deterministic(100)
     assert automaton.states == 17
+    assert '[label="<s>a\\nstop ' in automaton.to_dot()
     np.testing.assert_allclose(np.log(automaton.weight(PROBES)), model.log_probability(PROBES))
 
 

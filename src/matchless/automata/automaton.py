@@ -24,6 +24,7 @@ class WeightedAutomaton:
     """The function f(x) = initialᵀ A_x₁ ⋯ A_xₜ final. Weights may be negative.
 
     After a spectral fit, ``singular_values`` holds the strength of each state, in falling order.
+    ``state_names``, if there are any, label the states in a drawing.
 
     Example:
         >>> count_a = WeightedAutomaton.from_operators(
@@ -38,6 +39,7 @@ class WeightedAutomaton:
     operators: Operators
     final: np.ndarray
     singular_values: np.ndarray | None = None
+    state_names: tuple[str, ...] = ()
 
     @classmethod
     def from_operators(
@@ -83,7 +85,7 @@ class WeightedAutomaton:
         n = whole_number(states, "states", least=1)
         values = None if self.singular_values is None else self.singular_values[:n]
         parts = (self.initial[:n], self.operators.leading(n), self.final[:n])
-        return type(self)(self.alphabet, *parts, values)
+        return type(self)(self.alphabet, *parts, values, self.state_names[:n])
 
     def taper(self) -> Self:
         """Damp the weaker half of a spectral fit's states, which hold most of its noise.
@@ -117,7 +119,7 @@ class WeightedAutomaton:
     def to_dot(self, *, max_states: int = 30, max_arcs: int = 150) -> str:
         """Return Graphviz text that draws the first states and their heaviest arcs."""
         shown = self.truncate(max_states)
-        parts = (shown.alphabet, shown.initial, shown.operators, shown.final)
+        parts = (shown.alphabet, shown.initial, shown.operators, shown.final, shown.state_names)
         return export.to_dot(*parts, self.states, whole_number(max_arcs, "max_arcs"))
 
     def to_openfst(self) -> tuple[str, str]:
@@ -138,7 +140,8 @@ class WeightedAutomaton:
             arrays["singular_values"] = self.singular_values
         arrays |= {"data": cores.data, "indices": cores.indices, "indptr": cores.indptr}
         arrays |= {"rows": operators.rows, "starts": operators.starts}
-        return arrays, {"symbols": list(self.alphabet.symbols), "text": self.alphabet.text}
+        settings = {"symbols": list(self.alphabet.symbols), "text": self.alphabet.text}
+        return arrays, settings | {"state_names": list(self.state_names)}
 
     @classmethod
     def unpack(cls, arrays: Mapping[str, np.ndarray], settings: Mapping[str, Any]) -> Self:
@@ -149,8 +152,8 @@ class WeightedAutomaton:
         cores = sparse.csr_array(parts, shape=(len(rows), len(right)))
         operators = Operators(left, right, cores, rows, arrays["starts"])
         alphabet = Alphabet(tuple(settings["symbols"]), settings["text"])
-        values = arrays.get("singular_values")
-        return cls(alphabet, arrays["initial"], operators, arrays["final"], values)
+        values, names = arrays.get("singular_values"), tuple(settings["state_names"])
+        return cls(alphabet, arrays["initial"], operators, arrays["final"], values, names)
 
     def save(self, path: str | PathLike[str]) -> None:
         save_model(path, _KIND, *self.pack())

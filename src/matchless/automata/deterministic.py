@@ -62,4 +62,7 @@ def deterministic_automaton(predictor: Predictor, states: int) -> WeightedAutoma
     cores = sparse.csr_array((weights.T.ravel(), targets.T.ravel(), places), (weights.size, n))
     identity = np.eye(n)
     operators = Operators(identity, identity, cores, places[:-1] % n, places[::n])
-    return WeightedAutomaton(alphabet, identity[number[alphabet.start,]], operators, final)
+    separator = "" if alphabet.text else " "
+    names = tuple(separator.join(map(str, alphabet.decode(context))) or "ε" for context in contexts)
+    initial = identity[number[alphabet.start,]]
+    return WeightedAutomaton(alphabet, initial, operators, final, state_names=names)

@@ -24,6 +24,7 @@ def to_dot(
     initial: np.ndarray,
     operators: Operators,
     final: np.ndarray,
+    names: tuple[str, ...],
     all_states: int,
     max_arcs: int,
 ) -> str:
@@ -43,7 +44,8 @@ def to_dot(
     for state in range(n):
         ends = {"start": initial[state], "stop": final[state]}
         notes = "".join(f"\\n{name} {weight:.3g}" for name, weight in ends.items() if weight)
-        lines.append(f'  {state} [label="{state}{notes}"];')
+        name = _dot_text(names[state]) if names else state
+        lines.append(f'  {state} [label="{name}{notes}"];')
     for weight, source, target, code in arcs:
         label = f"{_dot_text(alphabet.labels[code])}: {weight:.3g}"
         lines.append(f'  {source} -> {target} [label="{label}"];')
