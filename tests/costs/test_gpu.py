@@ -49,7 +49,7 @@ def bid_and_finish(device):
     problem = Transport(cost, ones, ones, np.full(n, np.inf), np.full(n, np.inf))
     with Run(device=device) as run:
         scan = GpuScan(x, y, cost.rule, cost.calipers, run)
-        market = gpu_market.GpuMarket(problem, -(y * y).sum(1), scan, run)
+        market = gpu_market.GpuMarket(problem, np.zeros(n), scan, run)
         market.open()
         pending, stuck = market.bid(1e3, solver.Terms(0.5, 4.0, 0, 10**4))
         market.rescan_stale(0.0)
@@ -58,7 +58,13 @@ def bid_and_finish(device):
         values = cost.block(np.s_[:], np.s_[:]) + host.prices
         regret = values[bids.rows, bids.cols] - values.min(1)[bids.rows]
         total = finish(host, 8.0, 8.0, rough=False).lots.costs.sum()
-    return (pending + stuck) / n, len(set(bids.rows)) / n, np.median(regret), total, match(x, y).total
+    return (
+        (pending + stuck) / n,
+        len(set(bids.rows)) / n,
+        np.median(regret),
+        total,
+        match(x, y).total,
+    )
 
 
 def test_bidding_leaves_a_near_optimal_matching_that_the_finish_completes(device):
@@ -80,7 +86,11 @@ def test_programs_compile_for_hopper():
     assert "wgmma" in compile_for_hopper(scan_lanes, scan, shape | tiling, num_warps=8)["ptx"]
     pairs = [singles, singles, longs, longs, doubles, "i32", "i32"]
     constants = {"WIDTH": 67, "KIND": SQUARE, "PAIRS": 64}
-    assert "fma" not in compile_for_hopper(sum_pairs, pairs, constants, enable_fp_fusion=False)["ptx"]
+    assert (
+        "fma" not in compile_for_hopper(sum_pairs, pairs, constants, enable_fp_fusion=False)["ptx"]
+    )
     offers, lists = [longs, ints, longs, doubles], [ints, ints, doubles, doubles]
     for program, own in ((make_offers, [doubles, doubles, ints]), (award_columns, [ints, doubles])):
-        assert compile_for_hopper(program, lists + own + offers, {"WIDTH": 64, "BIDDERS": 8})["cubin"]
+        assert compile_for_hopper(program, lists + own + offers, {"WIDTH": 64, "BIDDERS": 8})[
+            "cubin"
+        ]

@@ -9,8 +9,8 @@ from matchless.assignment.integers import TOO_WIDE, refine
 from matchless.assignment.plan import Answer, solve_constrained
 from matchless.assignment.problem import Constraints, check_limit, check_size
 from matchless.assignment.report import report
-from matchless.assignment.units import Units
 from matchless.assignment.result import Matching
+from matchless.assignment.units import Units
 from matchless.costs.given import EXACT, GivenMatrix
 from matchless.costs.metrics import Metric, metric_cost
 from matchless.runtime.devices import choose_device

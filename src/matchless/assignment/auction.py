@@ -11,7 +11,7 @@ import numpy as np
 
 from matchless.assignment.shortlists import Edges
 from matchless.assignment.transport import Lots
-from matchless.runtime.kernel import kernel
+from matchless.runtime.kernel import kernel, signed, unsigned
 from matchless.runtime.run import Run
 
 _WORK_PER_CALL = 2**24
@@ -81,8 +81,8 @@ def run_auction(
             _bid(*state, ceilings, terms.step, terms.leap, terms.tail, stop, longest)
         whole, real = (array[: counters[_USED]] for array in pool)
         live = np.flatnonzero(whole[:, _AMOUNT])
-        ends = (whole[live, field].astype(np.int64) for field in (_ROW, _COL, _AMOUNT))
-        lots, bids = Lots(*ends, real[live, _COST]), real[live, _BID]
+        rows, cols, amounts = (whole[live, at].astype(np.int64) for at in (_ROW, _COL, _AMOUNT))
+        lots, bids = Lots(rows, cols, amounts, real[live, _COST]), real[live, _BID]
         if counters[_USED] + longest < size:
             return Outcome(lots, bids, int(counters[_PENDING]))
 
@@ -96,7 +96,7 @@ def _meld(whole: np.ndarray, real: np.ndarray, a: int, b: int) -> int:
         a, b = b, a
     top = a
     while True:
-        below = np.int64(whole[a, _RIGHT])
+        below = signed(whole[a, _RIGHT])
         whole[a, _RIGHT] = whole[a, _LEFT]
         if below < 0:
             whole[a, _LEFT] = b
@@ -136,7 +136,7 @@ def _open(
         whole[lot, _ROW], whole[lot, _COL], whole[lot, _AMOUNT] = i, j, amounts[lot]
         whole[lot, _LEFT] = whole[lot, _RIGHT] = whole[lot, _EDGE] = -1
         real[lot, _BID], real[lot, _COST] = max(bids[lot], prices[j]), lot_costs[lot]
-        columns[j, _TOP] = _meld(whole, real, np.int64(columns[j, _TOP]), np.int64(lot))
+        columns[j, _TOP] = _meld(whole, real, signed(columns[j, _TOP]), signed(lot))
         columns[j, _ROOM] -= amounts[lot]
         needs[i] -= amounts[lot]
         for place in range(counts[i] if len(held) else 0):
@@ -192,14 +192,14 @@ def _bid(
     keys, places = np.empty(longest + 1), np.empty(longest + 1, np.int64)
     taken, touched = np.zeros(longest + 1, np.int64), np.empty(longest + 1, np.int64)
     while pending > tail and work < stop and used + longest < len(whole):
-        i = np.int64(queue[head])
+        i = signed(queue[head])
         head, waiting = head + 1 if head + 1 < ring else 0, waiting - 1
         first, ceiling, want = starts[i], ceilings[i], needs[i]
         pending, needs[i], work = pending - want, 0, work + counts[i] + 8
 
         if want == 1 and not once:
-            best, level, choice = ceiling, ceiling, np.uint64(0)
-            for edge in range(np.uint64(first), np.uint64(first + counts[i])):
+            best, level, choice = ceiling, ceiling, unsigned(0)
+            for edge in range(unsigned(first), unsigned(first + counts[i])):
                 value = costs[edge] + prices[np.uint32(cols[edge])]
                 level = min(level, max(best, value))
                 choice = edge if value < best else choice
@@ -210,7 +210,7 @@ def _bid(
             # An empty place goes at its price, or every phase would lift all prices for nothing.
             # Half of its margin leaves the bidder with a strictly best column, for the finish.
             level = best if columns[j, _ROOM] else best + max(min(level - best, leap) / 2, step)
-            lot = np.int64(columns[j, _TOP])
+            lot = signed(columns[j, _TOP])
             if columns[j, _ROOM] == 0 and whole[lot, _AMOUNT] == 1 and whole[lot, _LEFT] < 0:
                 loser = whole[lot, _ROW]
                 if loser != i:  # The usual case: the column has one lot, which changes hands.
@@ -223,7 +223,7 @@ def _bid(
                     pending += 1
                     continue
             simple = columns[j, _ROOM] > 0 or whole[lot, _ROW] != i
-            keys[0], places[0], size = best, np.int64(choice) - first, 1
+            keys[0], places[0], size = best, signed(choice) - first, 1
         else:
             simple, size, level = False, 0, ceiling
         if not simple:
@@ -238,7 +238,7 @@ def _bid(
         while size:
             place = places[0]
             j = np.uint32(cols[first + place])
-            lot = np.int64(columns[j, _TOP])
+            lot = signed(columns[j, _TOP])
             own = columns[j, _ROOM] == 0 and whole[lot, _ROW] == i
             if want == 0 and (simple or not own):
                 break
@@ -247,7 +247,7 @@ def _bid(
                 columns[j, _ROOM] -= amount
                 want -= amount
             else:  # A row's own lots are bought again, so that they rise with its level.
-                loser, amount = whole[lot, _ROW], np.int64(whole[lot, _AMOUNT])
+                loser, amount = whole[lot, _ROW], signed(whole[lot, _AMOUNT])
                 if not own:
                     amount = min(amount, want)
                     if needs[loser] == 0:
@@ -259,21 +259,19 @@ def _bid(
                 if whole[lot, _AMOUNT] == 0:
                     if once and whole[lot, _EDGE] >= 0:
                         held[starts[loser] + whole[lot, _EDGE]] = False
-                    rest = _meld(
-                        whole, real, np.int64(whole[lot, _LEFT]), np.int64(whole[lot, _RIGHT])
-                    )
+                    rest = _meld(whole, real, signed(whole[lot, _LEFT]), signed(whole[lot, _RIGHT]))
                     columns[j, _TOP], whole[lot, _LEFT], free = rest, free, lot
             touched[bought] = place
             bought += taken[place] == 0
             taken[place] += amount
             last, work = keys[0], work + 8
             if columns[j, _ROOM] == 0:
-                lot = np.int64(columns[j, _TOP])
+                lot = signed(columns[j, _TOP])
                 keys[0] = costs[first + place] + real[lot, _BID] if lot >= 0 else np.inf
             if once or keys[0] >= ceiling:
                 size -= 1
                 keys[0], places[0] = keys[size], places[size]
-            _sink(keys, places, size, np.int64(0))
+            _sink(keys, places, size, signed(0))
         if not simple:
             level = keys[0] if size else ceiling
             if size and bought == 1 and places[0] == touched[0]:  # No column is its own rival.
@@ -284,11 +282,11 @@ def _bid(
             place = touched[at]
             j, cost = np.uint32(cols[first + place]), costs[first + place]
             lot = free if free >= 0 else used
-            free, used = (np.int64(whole[lot, _LEFT]), used) if free >= 0 else (free, used + 1)
+            free, used = (signed(whole[lot, _LEFT]), used) if free >= 0 else (free, used + 1)
             whole[lot, _ROW], whole[lot, _COL], whole[lot, _AMOUNT] = i, j, taken[place]
             whole[lot, _LEFT], whole[lot, _RIGHT], whole[lot, _EDGE] = -1, -1, place
             real[lot, _BID], real[lot, _COST], taken[place] = max(level - cost, prices[j]), cost, 0
-            top = _meld(whole, real, np.int64(columns[j, _TOP]), lot)
+            top = _meld(whole, real, signed(columns[j, _TOP]), lot)
             columns[j, _TOP] = top
             if columns[j, _ROOM] == 0:
                 prices[j] = real[top, _BID]

@@ -199,7 +199,8 @@ def _misreported(
     if (wrong := ~(np.abs(result.costs - costs) <= slack)).any():
         at = wrong.argmax()
         problems.append(
-            f"row {result.rows[at]} and column {result.cols[at]} cost {costs[at]}, not {result.costs[at]}."
+            f"row {result.rows[at]} and column {result.cols[at]} "
+            f"cost {costs[at]}, not {result.costs[at]}."
         )
     elif result.total != total(costs) and not abs(result.total - total(costs)) <= np.sum(slack):
         problems.append(f"the total is {total(costs)}, not {result.total}.")
@@ -317,7 +318,11 @@ def _repair(
             alike = np.flatnonzero(lengths[rows] == length)
             for span in spans(len(alike), max(2**18 // length, 1)):
                 asked = alike[span]
-                for k, precise in ((max(length, 8), False), (8 * length + 64, False), (length, True)):
+                for k, precise in (
+                    (max(length, 8), False),
+                    (8 * length + 64, False),
+                    (length, True),
+                ):
                     rough = blur if blur == np.inf or not precise else 0.0
                     found = part.scan(asked, prices[cols], min(k, len(cols)), run, rough, precise)
                     i, j = rows[asked], cols[found.cols]

@@ -64,7 +64,7 @@ def find_cut(problem: Transport, run: Run) -> Cut:
 def allowed_pairs(
     problem: Transport, rows: np.ndarray, prices: np.ndarray, k: int, run: Run
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return up to ``k`` allowed pairs for each row, as sorted keys, and which rows have no more."""
+    """Return up to ``k`` allowed pairs for each row, as keys, and which rows have no more."""
     found = problem.cost.scan(rows, prices, k, run, blur=np.inf)
     # A rough scan may fill a list with pairs that turn out to be just past a limit.
     unsure = (found.bounds < np.inf) & (2 * (found.costs < np.inf).sum(1) <= k)

@@ -1,7 +1,7 @@
 """The exact finish: right from any prices, and quick from good ones.
 
-Each round solves the problem on the shortlists, except that a row gives up once it is ``slack`` past
-its bound. Rows past their bounds are then rescanned, and lose any pair that is not their best. When
+Each round solves the problem on the shortlists, except that a row gives up once it is ``slack``
+past its bound. Rows past their bounds are rescanned, and lose any pair that is not their best. When
 no row is past its bound, the bounds prove the answer against all pairs.
 """
 
@@ -52,8 +52,7 @@ def finish(market: Market, spread: float, slack: float, rough: bool) -> Solution
         if unsettled := np.count_nonzero((flow.needs > 0) & (flow.duals < ceilings)):
             _search(market, flow, slack, radius)
         stale, stuck = _stale(market, u), ((flow.needs > 0) & (flow.duals < ceilings)).any()
-        from matchless.assignment.solver import log
-        log(market,"finish",unsettled,"stuck",((flow.needs > 0) & (flow.duals < ceilings)).sum(),"stale",len(stale),"slack",slack/spread)
+
         if rough and not stuck and (unsettled <= n / 25 or not len(stale)):
             return Solution(market.lots, u, v)
         if len(stale):
@@ -65,7 +64,7 @@ def finish(market: Market, spread: float, slack: float, rough: bool) -> Solution
                 market.bridge(short, np.flatnonzero(dear if 2 * dear.sum() > len(short) else empty))
             waiting = len(short)
         elif not stuck:
-            # Prices that have all drifted far, as after a long search, are too coarse for cheap pairs.
+            # Prices that a long search has all moved far are too coarse for cheap pairs.
             shift = middle(v) if problem.closed and polishes < 4 else 0.0
             if abs(shift) > 16 * (middle(np.abs(market.lots.costs)) + spread):
                 v -= shift
@@ -91,7 +90,9 @@ def _search(market: Market, flow: Flow, slack: float, radius: float) -> None:
     try:
         while True:
             if len(roots):
-                flow.augment(lists.edges, random.permutation(roots), row_ceilings, radius, most, run)
+                flow.augment(
+                    lists.edges, random.permutation(roots), row_ceilings, radius, most, run
+                )
             roots = np.flatnonzero((flow.needs[:n] > 0) & (u < row_ceilings))
             dear = np.flatnonzero((flow.needs[n:] > 0) & (v < col_ceilings))
             if not len(roots) and (problem.closed or not len(dear)):
@@ -100,7 +101,9 @@ def _search(market: Market, flow: Flow, slack: float, radius: float) -> None:
                 market.advertise(dear, market.length // 2)  # No list may hold them.
                 by_column = lists.by_column(run)
             if len(dear) and by_column:
-                flow.augment(by_column, n + random.permutation(dear), col_ceilings, radius, most, run)
+                flow.augment(
+                    by_column, n + random.permutation(dear), col_ceilings, radius, most, run
+                )
             most = min(4 * most, 2**40)
     finally:
         before, market.prices, market.lots = market.prices, -v, flow.lots()

@@ -104,7 +104,7 @@ class GpuMarket:
     def __init__(self, problem: Transport, prices: np.ndarray, scan: GpuScan, run: Run) -> None:
         (n, m), device = problem.cost.shape, run.device
         self.problem, self.run, self.rows = problem, run, np.arange(n)
-        self.scanned, self.size = 0, middle(np.abs(prices))
+        self.size = middle(np.abs(prices))
         self._scan, self._device = scan, device
         self._graphs: dict[int, torch.cuda.CUDAGraph] = {}
         with on_device(device):
@@ -133,7 +133,6 @@ class GpuMarket:
             self._rescan(torch.arange(len(self.rows), device=self._device), first=True)
 
     def _rescan(self, rows: Tensor, first: bool = False) -> None:
-        self.scanned += len(rows)
         half = np.s_[:_LENGTH] if first else np.s_[_LENGTH:]
         for span in spans(len(rows), self._blocks):
             block = rows[span]
@@ -248,5 +247,4 @@ class GpuMarket:
             pool = market.lists.lay_out(counts.cpu().numpy(), bounds.cpu().numpy(), _ROOM)
             for target, source in zip(pool, (self._cols, self._costs), strict=True):
                 torch.from_numpy(target).copy_(source.gather(1, picks.long()))
-            market.scanned = self.scanned
             return market

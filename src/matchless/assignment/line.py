@@ -16,7 +16,7 @@ from matchless.runtime.kernel import kernel
 
 
 def sorted_start(problem: Transport) -> Solution | None:
-    """Return the optimal pairs and column duals where sorting finds them, for the finish to prove."""
+    """Return pairs and column duals where sorting finds the optimum, for the finish to prove."""
     cost = problem.cost
     if not isinstance(cost, VectorCost) or cost.x.shape[1] != 1 or cost.forbids or problem.once:
         return None

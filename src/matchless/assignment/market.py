@@ -1,7 +1,7 @@
 """Prices, shortlists and bids, as the solver's phases see them."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Market:
         self.lots, self.bids, self._earlier = Lots.none(), np.empty(0), Lots.none()
         self.rows = np.arange(n)
         self.length = 16 if problem.cost.local else 24
-        self.scanned, self.size = 0, middle(np.abs(prices))
+        self.size = middle(np.abs(prices))
 
     def open(self) -> None:
         """Make every row's first list."""
@@ -58,7 +58,6 @@ class Market:
     def rescan(self, rows: np.ndarray, blur: float = 0.0, precise: bool = False) -> None:
         """Renew the lists of ``rows`` at the current prices."""
         problem, m = self.problem, len(self.prices)
-        self.scanned += len(rows)
         held = np.bincount(self.best_lots().rows, minlength=len(self.rows))[rows]
         due = problem.supply[rows] // (1 if problem.once else max(problem.capacity.sum() // m, 1))
         # A row that may stay unfilled gets room for more partners only as it finds them.
@@ -68,7 +67,7 @@ class Market:
         nudge = 0.25 if problem.cost.whole and blur else 1.5 * blur
         prices = self.prices + nudge * (self._needs()[1] == 0) if nudge else self.prices
         for grade in np.flatnonzero(np.bincount(grades)):
-            k, alike = int(min(self.length << grade, m)), rows[grades == grade]
+            k, alike = min(self.length << int(grade), m), rows[grades == grade]
             for span in spans(len(alike), max(2**20 // k, 1)):
                 found = problem.cost.scan(alike[span], prices, k, self.run, blur, precise)
                 found.bounds[:] -= nudge * bool(len(self.lots.rows))
@@ -99,8 +98,8 @@ class Market:
     def bid(self, slack: float, terms: Terms) -> Bidding:
         """Let rows bid until they are ``slack`` past their bounds."""
         problem, limits = self.problem, self.lists.bounds + slack
-        sides = (problem.supply, problem.capacity, problem.once)
-        state = (np.minimum(problem.row_ceilings, limits), self.prices, self.lots, self.bids)
+        sides: Any = (problem.supply, problem.capacity, problem.once)
+        state: Any = (np.minimum(problem.row_ceilings, limits), self.prices, self.lots, self.bids)
         self.lots, self.bids, pending = run_auction(
             self.lists.edges, *sides, *state, terms, self.run
         )
@@ -125,8 +124,8 @@ class Market:
         levels[short] = np.minimum(self.values(short)[0], problem.row_ceilings[short])
         np.maximum.at(levels, lots.rows, paid)
         edges, charges = self.lists.by_column(self.run), -levels
-        sides = (problem.capacity, problem.supply, problem.once)
-        state = (ceilings, charges, lots.transposed(), -paid)
+        sides: Any = (problem.capacity, problem.supply, problem.once)
+        state: Any = (ceilings, charges, lots.transposed(), -paid)
         lots, bids, _ = run_auction(edges, *sides, *state, terms, self.run)
         self.lots, self.bids = lots.transposed(), -bids - lots.costs
         np.minimum.at(self.prices, self.lots.cols, self.bids)

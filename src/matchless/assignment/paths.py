@@ -10,7 +10,7 @@ import numpy as np
 
 from matchless.assignment.shortlists import Edges
 from matchless.assignment.transport import Lots
-from matchless.runtime.kernel import kernel
+from matchless.runtime.kernel import kernel, signed, unsigned
 from matchless.runtime.run import Run
 from matchless.runtime.threads import spans
 
@@ -193,8 +193,8 @@ def _level(
         level, size = ceilings[i], 0.0
         if once:
             _mark(heads, halves, marks, i, once)
-        for edge in range(np.uint64(starts[i]), np.uint64(starts[i] + counts[i])):
-            j = np.uint64(n + cols[edge])
+        for edge in range(unsigned(starts[i]), unsigned(starts[i] + counts[i])):
+            j = unsigned(n + cols[edge])
             value = edge_costs[edge] - duals[j]
             better = (value < level) & (not (once and marks[j]))
             level, size = value if better else level, duals[j] if better else size
@@ -221,7 +221,7 @@ def _release(
         level, size = duals[i], sizes[r]
         half, lowest, highest = heads[i], np.inf, -np.inf
         while half >= 0:
-            lot, j = np.int64(half >> 1), halves[half ^ 1, _NODE]
+            lot, j = signed(half >> 1), halves[half ^ 1, _NODE]
             half = halves[half, _NEXT]
             value = costs[lot] - duals[j]
             if value - level > rounding * (abs(value) + abs(duals[j]) + size):
@@ -284,10 +284,10 @@ def _augment(
                 reach, end = here, -1
                 break
             if taken < n_ready:  # Nodes at the current distance skip the heap.
-                node = np.int64(ready[taken])
+                node = signed(ready[taken])
                 taken += 1
             elif size and keys[0] < reach:
-                node, here = np.int64(heap[0]), keys[0]
+                node, here = signed(heap[0]), keys[0]
                 size -= 1
                 _sink(keys, heap, spot, size)
                 if distance[node] < here:  # It was reached again without the heap.
@@ -304,20 +304,20 @@ def _augment(
                 last = edge + counts[node - own]
                 work += last - edge
             else:
-                edge, last = np.int64(heads[node]), np.int64(-1)
+                edge, last = signed(heads[node]), signed(-1)
             level = duals[node]
             while edge != last:
                 step = edge
                 if outward:
-                    target = np.uint64(other + cols[np.uint64(edge)])
-                    length = edge_costs[np.uint64(edge)] - duals[target] - level
+                    target = unsigned(other + cols[unsigned(edge)])
+                    length = edge_costs[unsigned(edge)] - duals[target] - level
                     edge += 1
                     if here + length >= reach or (once and marks[target]):
                         continue
                 else:
-                    target = np.uint64(halves[edge ^ 1, _NODE])
+                    target = unsigned(halves[edge ^ 1, _NODE])
                     length = level + duals[target] - costs[edge >> 1] if once else 0.0
-                    edge, work = np.int64(halves[edge, _NEXT]), work + 4
+                    edge, work = signed(halves[edge, _NEXT]), work + 4
                 noise = rounding / 4 * (abs(level) + abs(duals[target]))
                 there = here + length if length > noise else here
                 if there >= min(distance[target], reach):
@@ -327,7 +327,7 @@ def _augment(
                     n_seen += 1
                 distance[target], via[target], parent[target] = there, step, node
                 if outward and needs[target]:
-                    reach, end = there, np.int64(target)
+                    reach, end = there, signed(target)
                 elif there == here:
                     ready[n_ready] = target
                     n_ready += 1
@@ -335,12 +335,12 @@ def _augment(
                     if spot[target] < 0:
                         spot[target] = size
                         size += 1
-                    _lift(keys, heap, spot, np.int64(spot[target]), there, np.int64(target))
+                    _lift(keys, heap, spot, signed(spot[target]), there, signed(target))
             if outward and once:
                 _mark(heads, halves, marks, node, not once)
 
         for at in range(n_seen):
-            node = np.int64(seen[at])
+            node = signed(seen[at])
             if distance[node] < reach:
                 if own <= node < own + len(starts):
                     duals[node] = min(duals[node] + (reach - distance[node]), ceilings[node - own])
@@ -363,12 +363,12 @@ def _augment(
         while node != root:
             if own <= node < own + len(starts):
                 amount = min(amount, amounts[via[node] >> 1])
-            node = np.int64(parent[node])
+            node = signed(parent[node])
         needs[root] -= amount
         needs[end] += amount if leaves else -amount
         node = end
         while node != root:
-            before = np.int64(parent[node])
+            before = signed(parent[node])
             if own <= node < own + len(starts):
                 lot = via[node] >> 1
                 amounts[lot] -= amount

@@ -8,7 +8,8 @@ import numpy as np
 from matchless.assignment.cut import find_cut
 from matchless.assignment.problem import Constraints
 from matchless.assignment.result import InfeasibleError
-from matchless.assignment.solver import give_up, solve, solve_small
+from matchless.assignment.solver import solve, solve_small
+from matchless.assignment.stopping import give_up
 from matchless.assignment.transport import Lots, Solution, Transport
 from matchless.costs.base import Cost
 from matchless.runtime.run import OutOfTime, Run

@@ -65,7 +65,8 @@ class Constraints:
         check_size(shape)
         if maximize and (max_cost is not None or unmatched_cost is not None):
             raise ValueError(
-                "maximize cannot be combined with max_cost or unmatched_cost; negate the scores and minimise."
+                "maximize cannot be combined with max_cost or unmatched_cost; "
+                "negate the scores and minimise."
             )
         if partial and unmatched_cost is not None:
             raise ValueError(
@@ -124,7 +125,7 @@ class Constraints:
     def gap(
         self, lots: Lots, duals: tuple[np.ndarray, np.ndarray], ceilings: tuple[Any, Any]
     ) -> float:
-        """Return the objective of ``lots`` less the bound of ``duals`` that no other pair undercuts.
+        """Return the objective of ``lots`` less the bound of ``duals``, which must be feasible.
 
         Every term is non-negative, so nothing cancels, however large the totals are.
         """
@@ -165,6 +166,12 @@ def _places(capacity: Any, name: str, size: int) -> np.ndarray:
     return np.broadcast_to(np.minimum(places, 2.0**53, dtype=float).astype(np.int64), size).copy()
 
 
+def _missing(label: Any) -> bool:
+    """Return whether ``label`` is ``None``, or does not equal itself, like NaN and pandas's NA."""
+    same = label == label
+    return label is None or not (isinstance(same, bool | np.bool_) and same)
+
+
 def _labels(groups: Any, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     if not isinstance(groups, tuple | list) or len(groups) != 2:
         raise TypeError("groups must be two sequences: a label for each row, and for each column.")
@@ -180,11 +187,7 @@ def _labels(groups: Any, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray
         known = len(numbers)
         sides.append(np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64))
         for key, number in list(numbers.items())[known:]:
-            if any(
-                part is None or (part == part) is not True and (part == part) is not np.True_
-                for part in (key if isinstance(key, tuple) else (key,))
-            ):
-                raise ValueError(
-                    f"groups[{side}][{np.argmax(sides[side] == number)}] is missing; give it a label."
-                )
+            if any(map(_missing, key if isinstance(key, tuple) else (key,))):
+                at = np.argmax(sides[side] == number)
+                raise ValueError(f"groups[{side}][{at}] is missing; give it a label.")
     return sides[0], sides[1]

@@ -12,9 +12,9 @@ def linear_sum_assignment(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows, in rising order, and the columns of an optimal assignment.
 
-    The contract is SciPy's: the shorter side is matched completely, ``inf`` forbids a pair (``-inf``
-    with ``maximize``), and an invalid or infeasible matrix raises ``ValueError``. Among equally good
-    assignments the choice may differ. Integers are not rounded.
+    The contract is SciPy's: the shorter side is matched completely, ``inf`` forbids a pair
+    (``-inf`` with ``maximize``), and an invalid or infeasible matrix raises ``ValueError``. Among
+    equally good assignments the choice may differ. Integers are not rounded.
 
     Example:
         >>> linear_sum_assignment([[7, 3], [1, 9], [4, 2]])
@@ -23,7 +23,7 @@ def linear_sum_assignment(
     matrix = np.asarray(cost_matrix) if type(cost_matrix) is list else cost_matrix
     if type(matrix) is np.ndarray and matrix.ndim == 2 and matrix.size and is_small(*matrix.shape):
         kind, (n, m) = matrix.dtype.kind, matrix.shape
-        if kind in "fb" or (kind in "iu" and -(2**40) < matrix.min() and matrix.max() < 2**40):
+        if kind in "fb" or (kind in "iu" and matrix.min() > -(2**40) and matrix.max() < 2**40):
             costs, cols = np.ascontiguousarray(matrix, np.float64), np.empty(n, np.int64)
             sign = -1.0 if maximize else 1.0
             if solve_dense(costs, sign, np.inf, cols, np.empty(n), np.empty(m), np.inf) == SOLVED:

@@ -52,7 +52,7 @@ class Shortlists:
         """Take in a scan of ``rows`` at ``prices``."""
         _count_misses(*self.edges, rows, *found[:2], prices, self._misses)
         misses, k = self._misses[rows], found.cols.shape[1]
-        # A row that keeps missing keeps more, and in the end everything, so the solver cannot cycle.
+        # A row that keeps missing keeps more, in the end everything, so the solver cannot cycle.
         growth = np.minimum(misses, 2) + np.log2(np.maximum(misses // 8, 1)).astype(int)
         kept = k * 3**growth // 2 ** (growth // 2 + 1)
         first = k * 5 // 2 if found.bounds.min() < np.inf else k
@@ -70,7 +70,7 @@ class Shortlists:
         return tuple(array[: n * room].reshape(n, room) for array in pool)
 
     def offer(self, cols: np.ndarray, found: Candidates, prices: np.ndarray) -> None:
-        """Take in a scan of ``cols`` for their rows. A row without room lowers its bound instead."""
+        """Take in a scan of ``cols`` for their rows. A row without room lowers its bound."""
         _offer(*self.edges, self._rooms, self.bounds, cols, *found[:2], prices)
 
     def extend(self, rows: np.ndarray, found: Candidates, prices: np.ndarray) -> None:

@@ -74,7 +74,7 @@ class Transport:
 
     @property
     def even(self) -> bool:
-        """Whether all rows have one ceiling, and columns are either all filled or free to be empty."""
+        """Whether all rows have one ceiling, and columns are all filled or all free to be empty."""
         same = (self.row_ceilings == self.row_ceilings[0]).all()
         return bool(same and (self.closed or not self.col_ceilings.any()))
 

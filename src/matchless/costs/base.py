@@ -44,7 +44,7 @@ class Cost(ABC):
 
     @abstractmethod
     def block(self, rows: Index, cols: Index) -> np.ndarray:
-        """Return the costs of these rows against these columns, in a new C-ordered float64 array."""
+        """Return the costs of these rows against these columns, in new C-ordered float64."""
 
     @abstractmethod
     def take(self, rows: Index, cols: Index) -> "Cost":

@@ -1,7 +1,7 @@
 """Exact costs between vectors.
 
-Every listed cost comes from ``list_costs``, whose sums run in one fixed order, so that a pair on the
-edge of ``max_cost`` is allowed or forbidden alike in every scan and in the checker.
+Every listed cost comes from ``list_costs``, whose sums run in one fixed order, so that a pair on
+the edge of ``max_cost`` is allowed or forbidden alike in every scan and in the checker.
 """
 
 from typing import NamedTuple

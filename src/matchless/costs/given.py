@@ -80,7 +80,7 @@ class GivenMatrix:
         wrong, step = np.inf if maximize else -np.inf, max(2**16 // entries.shape[1], 1)
 
         def survey(rows: slice) -> list[tuple[Any, Any, bool]]:
-            found = []
+            found: list[tuple[Any, Any, bool]] = []
             for first in range(rows.start, rows.stop, step):
                 part = entries[first : min(first + step, rows.stop)]
                 low, high = part.min(), part.max()
@@ -104,7 +104,7 @@ class GivenMatrix:
             (min(lows), max(highs), any(infinite)) if min(lows) <= max(highs) else (0.0, 0.0, True)
         )
 
-    def _refuse(self, i: int, j: int, maximize: bool) -> None:
+    def _refuse(self, i: Any, j: Any, maximize: bool) -> None:
         value = self._entries[i, j]
         if self._sparse:
             i, j = np.searchsorted(self.matrix.indptr, i, side="right") - 1, self.matrix.indices[i]
@@ -144,7 +144,7 @@ class GivenMatrix:
         return entries.astype(np.uint64 if unsigned else np.int64 if self.integer else np.float64)
 
     def clips(self) -> list[float]:
-        """Return limits that keep huge entries, such as stand-ins for ``inf``, from drowning the rest.
+        """Return limits that keep stand-ins for ``inf`` from drowning the other costs.
 
         Each lies in a wide gap between the sizes of a sample of the costs, and is dearer than any
         rearrangement of the costs below that gap.

@@ -46,7 +46,7 @@ class MatrixCost(Cost):
             entries = self.matrix[rows if sliced else at_rows, cols]
         else:
             entries = np.empty((len(at_rows), len(at_cols)), self.matrix.dtype)
-            source = self.matrix.view(_BITS[self.matrix.itemsize])
+            source: np.ndarray = self.matrix.view(_BITS[self.matrix.itemsize])
             source.flags.writeable = False
             _gather(source, at_rows.copy(), at_cols.copy(), entries.view(source.dtype))
         return self._read(entries, at_rows[:, None], at_cols)

@@ -54,7 +54,8 @@ def metric_cost(
         )
     if x.shape[1] != y.shape[1]:
         raise ValueError(
-            f"x and y must have the same width, but x has {x.shape[1]} columns and y has {y.shape[1]}."
+            f"x and y must have the same width, but x has {x.shape[1]} columns "
+            f"and y has {y.shape[1]}."
         )
     if not x.shape[1] and x.shape[0] and y.shape[0]:
         raise ValueError("x and y have no columns to compare.")

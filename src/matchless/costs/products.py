@@ -53,7 +53,7 @@ class Frame(NamedTuple):
         return self.scales[0] * self.scales[1] * abs(rule.factor) * (1 if rule.kind == DOT else 2)
 
     def expand(self, points: Any, side: int, rule: Rule, centres: Any, einsum: Any) -> Side:
-        """Expand ``points`` in NumPy or torch, given float64 ``centres`` and ``einsum`` to match."""
+        """Expand ``points`` in NumPy or torch, with float64 ``centres`` and its ``einsum``."""
         a, b = centres
         moved = points - centres[side]
         squares = einsum("ij,ij->i", moved, moved)
@@ -134,14 +134,14 @@ class ProductScan:
         charges -= centre
         if not self.fits or charges.min() < -self.room:
             return None
-        row_terms = col_terms = numbers = np.empty(0, self.dtype)
+        row_terms = col_terms = numbers = self._lowered(np.empty(0))
         if shaped:
             row_terms, col_terms = self._lowered(left.terms), self._lowered(right.terms)
             limit = (rule.limit * abs(rule.limit) if root else rule.limit) / self.unit
             limit = -self._lowered(np.array([min(max(-limit, -self.room), self.room)]))[0]
             numbers = np.array([limit, root * (1 - root * 2 * self.eps)], self.dtype)
         count, d, width = self.panels.shape
-        padded = np.full(count * width, np.inf, self.dtype)
+        padded: np.ndarray = np.full(count * width, np.inf, self.dtype)
         padded[: len(prices)] = self._lowered(charges)
         sides = (left.vectors, self.panels, row_terms, col_terms, numbers, *self.calipers, padded)
         stretches = spans(count, _TILE_COLUMNS // width * max(2**13 // (d + 16) // 8, 1))
@@ -183,7 +183,7 @@ def _multiply(
 ) -> None:
     """Fill ``tile`` with the products of ``rows`` and the panels from ``first`` on.
 
-    Six rows at a time stay in registers. Unlike BLAS, this is as quick for 16 dimensions as for 512.
+    Six rows at a time stay in registers. Unlike BLAS, this stays quick in few dimensions.
     """
     _, d, width = panels.shape
     stride, last = tile.shape[1], len(rows) - 1

@@ -49,7 +49,7 @@ def top_k(
     keys, prices = np.r_[keys, n * m], np.zeros(m)
 
     def fill(rows: np.ndarray, length: int, run: Run, precise: bool) -> np.ndarray:
-        """Rank from lists of ``length``, and return the rows whose lists do not prove the answer."""
+        """Rank from lists of ``length``, and return the rows that they leave unproved."""
         cols, costs, bounds = cost.scan(rows, prices, min(length, m), run, precise=precise)
         pairs = rows[:, None] * m + cols
         costs[keys[np.searchsorted(keys, pairs)] == pairs] = np.inf

@@ -10,7 +10,7 @@ own and keeps the ties that it meets first, so that similar rows list different 
 
 import numpy as np
 
-from matchless.runtime.kernel import kernel
+from matchless.runtime.kernel import kernel, signed, unsigned
 from matchless.runtime.simd import (
     bit_count,
     bits_below,
@@ -171,11 +171,11 @@ def fold_tile(
                 for j in range(step):
                     hits |= int(tile[pick, at + j] + prices[at + j] < limit) << j
             while hits:
-                j = np.uint64(at + lowest_bit(hits))
+                j = unsigned(at + lowest_bit(hits))
                 hits &= hits - 1
-                place = np.uint64(count)
+                place = unsigned(count)
                 values[r, place], costs[r, place] = tile[pick, j] + prices[j], tile[pick, j]
-                cols[r, place] = first + np.int64(j)
+                cols[r, place] = first + signed(j)
                 count += 1
             if count > 2 * k:
                 lower = _shrink(values[r], costs[r], cols[r], count, k, blur)

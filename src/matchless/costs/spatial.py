@@ -10,7 +10,7 @@ from matchless.runtime.threads import spans
 
 
 def kd_order(points: np.ndarray, run: Run, leaf: int = 4) -> np.ndarray:
-    """Return an order in which each aligned run of 2**k ≥ ``leaf`` points is a cell of a k-d tree."""
+    """Return an order in which each aligned run of 2**k ≥ ``leaf`` points is a k-d cell."""
     points = np.ascontiguousarray(points, np.float64)
     order, keys = np.arange(len(points)), np.empty(len(points))
     size = 1 << max(len(points) - 1, 1).bit_length()

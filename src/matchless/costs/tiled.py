@@ -52,7 +52,7 @@ class TiledCost(Cost):
 
 
 class FunctionCost(TiledCost):
-    """The costs that ``function(left[rows], right[cols])`` returns. ``x`` and ``y`` are positions."""
+    """What ``function(left[rows], right[cols])`` returns. Here ``x`` and ``y`` are positions."""
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class SparseRowCost(TiledCost):
 
     @cached_property
     def _postings(self) -> tuple[np.ndarray, ...]:
-        """The arrays of ``x`` and ``y`` by row, those of ``y`` by feature, and both sides' sizes."""
+        """The arrays of ``x`` and ``y`` by row, those of ``y`` by feature, and the rows' sizes."""
         arrays = [
             array
             for matrix in (self.x, self.y, self.y.tocsc())

@@ -30,7 +30,7 @@ from matchless.runtime.simd import (
 from matchless.runtime.threads import spans
 
 _LEAF, _FAN, _SAMPLE = 16, 8, 32
-# A group of eight siblings stores these fields, then three for each axis, then two for each caliper.
+# Eight siblings store these fields, then three for each axis, then two for each caliper.
 _LEAST, _BASE, _BEND, _VERTEX, _AXES = range(5)
 _LOW, _HIGH, _SLOPE = range(3)
 _ROUNDING = 2.0**-50
@@ -187,10 +187,10 @@ def _fit(
     """Fit bowls to a sample of each node's prices by least squares, then lower them under all.
 
     With ``z`` the offset from the node's centre, a bowl is ``base + slope·z + bend |z|²``. Under
-    squared distance it stays below price plus ``factor |z|²``, which makes the rest linear in ``z``.
+    squared distance it stays below price plus ``factor |z|²``, so the rest is linear in ``z``.
     """
     bend = factor if kind == SQUARE else 0.0
-    terms = d + 2 if kind == SQUARE or kind == DOT else d + 1
+    terms = d + 2 if kind in (SQUARE, DOT) else d + 1
     basis, upper = np.empty((d + 3, _SAMPLE)), np.empty((d + 2, d + 3))
     weights, sizes = np.empty(d + 2), np.empty(d + 2)
     for node in range(first, end):

@@ -10,15 +10,17 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import config, types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba import extending, types
+from numba.core import cgutils, config
+from numba.extending import models, overload, register_model
 
+intrinsic: Any = extending.intrinsic  # Its callers leave out the first parameter.
 _INDEX = ir.IntType(32)
 _WORD = ir.IntType(64)
-_FEATURES = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+_CPU: Any = config
+_FEATURES = _CPU.CPU_FEATURES or binding.get_host_cpu_features().flatten()
 # Six vectors of this size, and one more, fit the processor's registers.
-PANEL_BYTES = 256 if "+avx512f" in _FEATURES and config.CPU_NAME != "generic" else 64
+PANEL_BYTES = 256 if "+avx512f" in _FEATURES and _CPU.CPU_NAME != "generic" else 64
 
 
 class Vector(types.Type):

@@ -58,7 +58,8 @@ def on_device(device: str) -> Iterator[None]:
         free = torch.cuda.mem_get_info(device)[0] / 1e9
         raise MemoryError(
             f"{device} has too little memory left for this problem ({free:.1f} GB free). It needs "
-            "about 7 bytes for each coordinate and 1.5 kB for each row: free some, or use device='cpu'."
+            "about 7 bytes for each coordinate and 1.5 kB for each row: "
+            "free some, or use device='cpu'."
         ) from None
 
 
@@ -110,7 +111,9 @@ class GpuScan:
         # Shuffled columns spread any structure evenly over the lanes.
         shuffler = torch.Generator(device).manual_seed(0)
         self.order = torch.randperm(m, generator=shuffler, device=device)
-        self.order = self.order[torch.arange(-(-m // self.tiling.cols) * self.tiling.cols, device=device) % m]
+        self.order = self.order[
+            torch.arange(-(-m // self.tiling.cols) * self.tiling.cols, device=device) % m
+        ]
         self.vectors, self.terms = [], []
         # Float16 rounds each factor by 2**-11, or by 2**-25 near zero. Tensor cores add in float32
         # and may truncate, so a sum is given twice the usual allowance.

@@ -1,0 +1,109 @@
+"""Every scan against the whole matrix."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from matchless.costs.distances import CITY, ROOT, SQUARE, Rule
+from matchless.costs.given import GivenMatrix
+from matchless.costs.metrics import metric_cost
+from matchless.costs.retrieval import top_k
+from matchless.costs.spatial import kd_order
+from matchless.costs.vectors import VectorCost
+from matchless.runtime.run import Run
+from tests.assignment.reference import cost_matrix
+from tests.costs.twins import check_scan, draw_cost
+
+
+@pytest.fixture
+def run():
+    with Run() as run:
+        yield run
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_each_scan_of_vectors_keeps_its_bounds(seed, run):
+    cost, prices = draw_cost(seed, rows=20)
+    rows, (kind, factor, _) = np.arange(cost.shape[0]), cost.rule
+    names = ["direct", *(["float32", "float64"] if kind != CITY else [])]
+    names += ["tree"] if cost.local and (factor > 0 or kind not in (ROOT, CITY)) else []
+    k = [1, 5, 24, 70][seed % 4]
+    for name in names:
+        for blur in (0.0, float(np.abs(prices[prices < np.inf]).max(initial=0)) / 100, np.inf):
+            check_scan(cost, prices, cost._escalate([name], rows, prices, k, run, blur))
+    check_scan(cost, prices, cost.scan(rows, prices, k, run, precise=True), sharp=True)
+
+
+def test_the_tree_stays_true_as_prices_rise_and_fall(run):
+    random = np.random.default_rng(0)
+    cost = VectorCost(random.random((5, 3)), random.random((4000, 3)), Rule(SQUARE, 1.0))
+    prices = np.zeros(4000)
+    for _ in range(8):
+        found = cost._escalate(["tree"], np.arange(5), prices, 4, run, 0.0)
+        check_scan(cost, prices, found, sharp=True)
+        prices = prices + random.random(4000) / 100 - (random.random(4000) < 0.01) / 10
+
+
+def test_tight_clusters_far_apart_fall_back_to_finer_scans(run):
+    random = np.random.default_rng(0)
+    x, y = (1e7 * random.integers(2, size=(n, 1)) + random.random((n, 20)) for n in (40, 900))
+    cost, prices = VectorCost(x, y, Rule(SQUARE, 1.0)), np.zeros(900)
+    check_scan(cost, prices, cost.scan(np.arange(40), prices, 8, run), sharp=True)
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "strided", "sparse", "taken"])
+@pytest.mark.parametrize("dtype", ["f8", "f2", ">f4", "i1", "u8", "?", "g"])
+def test_scans_of_a_matrix(layout, dtype, run):
+    random = np.random.default_rng(0)
+    matrix = (100 * random.random((30, 5000)) - 20 * (dtype == "?")).clip(0).astype(dtype)
+    given = {"F": np.asfortranarray(matrix), "strided": matrix.repeat(2, 1)[:, ::2]}.get(
+        layout, matrix
+    )
+    expected, prices = matrix.astype(float), random.random(5000)
+    if layout == "sparse":
+        given, expected = sparse.csr_array(expected), np.where(matrix, expected, np.inf)
+    checked = GivenMatrix(given, False, np.inf, run)
+    cost, expected = checked.cost(), expected - checked.reading.offset
+    if layout == "taken":
+        cols = random.permutation(5000)
+        cost, expected = cost.transposed().take(cols, np.s_[:]).transposed(), expected[:, cols]
+    np.testing.assert_array_equal(cost.block(np.s_[:], np.s_[:]), expected)
+    check_scan(cost, prices, cost.scan(np.arange(30), prices, 7, run), sharp=True)
+
+
+def test_equal_rows_list_different_ties(run):
+    cost = GivenMatrix(np.ones((200, 3000)), False, np.inf, run).cost()
+    assert len(np.unique(cost.scan(np.arange(200), np.zeros(3000), 8, run).cols)) > 1000
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "euclidean", "cosine", "dot", "cityblock"])
+def test_sparse_rows_cost_what_dense_ones_do(metric):
+    random = np.random.default_rng(0)
+    x, y = (random.normal(size=(n, 30)) * (random.random((n, 30)) < 0.3) for n in (20, 300))
+    x[:, 0] = y[:, 0] = 1e6 if metric != "cosine" else 1
+    cost = metric_cost(sparse.csr_array(x), sparse.coo_matrix(y), metric)
+    block = cost.block(np.s_[:], np.s_[:])
+    np.testing.assert_allclose(block, cost_matrix(x, y, metric), rtol=1e-12)
+    np.testing.assert_array_equal(cost.pairs(np.arange(20), np.arange(20)), block.diagonal())
+
+
+def test_kd_order_splits_at_medians(run):
+    points = np.random.default_rng(0).integers(9, size=(1000, 1)).astype(float)
+    order = kd_order(points, run, leaf=1)
+    assert sorted(order) == list(range(1000))
+    assert (np.diff(points[order, 0]) >= 0).all()
+
+
+@pytest.mark.parametrize(("d", "k"), [(2, 5), (40, 10), (40, 1200)])
+def test_top_k_equals_a_full_sort(d, k, device):
+    random = np.random.default_rng(d)
+    queries, items = random.normal(size=(50, d)), random.normal(size=(1000, d))
+    seen = random.random((50, 1000)) < random.random((50, 1)) ** 4
+    ids, scores = top_k(queries, items, k, exclude=sparse.csr_array(seen), device=device)
+    table = np.pad(
+        np.where(seen, -np.inf, queries @ items.T), ((0, 0), (0, 200)), constant_values=-np.inf
+    )
+    order = np.argsort(-table, axis=1)[:, :k]
+    best = np.take_along_axis(table, order, 1)
+    np.testing.assert_allclose(scores, best, atol=1e-12)
+    np.testing.assert_array_equal(ids, np.where(best > -np.inf, order, -1))
