@@ -23,10 +23,12 @@ from matchless.shapes.rigid import Pose, cloud, moment_poses, procrustes, random
 from matchless.shapes.sampling import EvenSamples, subset
 
 # Each heat: the most points, each round's reach in spacings of the sample, and the poses kept.
+# A longer reach would draw every start to the greatest overlap, right or not.
 _HEATS = (
-    (100, (6, 4, 3, 2.5, 2, 2, 1.5, 1.5, 1, 1), 24),
-    (400, (3, 2, 2, 1.5, 1.5, 1, 1, 1, 1, 1), 4),
+    (100, (3, 2, 1.5, 1.5, 1, 1, 1, 1, 0.8, 0.8, 0.8, 0.7, 0.7, 0.7), 60),
+    (400, (1.5, 1.5, 1, 1, 1, 1, 0.8, 0.8, 0.7, 0.7, 0.7, 0.7), 12),
 )
+_MOMENTUM = 0.8
 _POSES_AT_ONCE = 32
 _TRIAL_POINTS, _TRIAL_ROUNDS = 500, 20
 _FINAL_POINTS, _FINAL_ROUNDS = 4000, 100
@@ -132,7 +134,7 @@ def align(
         # guess. So the best guess goes to the final as it was.
         trial = subset(x, _TRIAL_POINTS, random)
         poses.append(min(guesses, key=lambda pose: refiner.misfit(trial, pose, spacing)))
-        finalists = [refiner.refine(trial, pose, 2 * spacing, _TRIAL_ROUNDS) for pose in poses]
+        finalists = [refiner.refine(trial, pose, spacing, _TRIAL_ROUNDS) for pose in poses]
         strictest = min(reach for _, reach in finalists)
         pose, reach = min(finalists, key=lambda pair: refiner.misfit(trial, pair[0], strictest))
         bar.advance()
@@ -192,9 +194,11 @@ class _Refiner:
         self, points: np.ndarray, pose: Pose, reach: float, rounds: int
     ) -> tuple[Pose, float]:
         """Return the pose at which pairs stop changing, and the reach that their distances ask."""
-        reach = max(reach, _LEAST_REACH)
+        reach, before = max(reach, _LEAST_REACH), pose
         for _ in range(rounds):
-            rows, cols = self._pair(pose.apply(points), reach)
+            # Smooth surfaces slide only slowly, so pairs are sought a little way ahead.
+            ahead = (1 + _MOMENTUM) * pose.apply(points) - _MOMENTUM * before.apply(points)
+            rows, cols = self._pair(ahead, reach)
             if len(rows) == 0:
                 break
             ours, theirs = points[rows], self.target[cols]
