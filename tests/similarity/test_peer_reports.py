@@ -44,7 +44,8 @@ def test_a_row_that_has_seen_nearly_all_and_k_above_the_catalogue(name, blank):
 
 def test_over_a_thousand_factors(device):
     """implicit 719."""
-    model = TwoTower(1025, max_steps=2, device=device, omega=0.2, regularization=3.0)
+    steps = 2 if device == "cpu" else 12  # A GPU takes Newton steps, of which the first are rough.
+    model = TwoTower(1025, max_steps=steps, device=device, omega=0.2, regularization=3.0)
     assert model.fit(TRAIN, validation=0).evaluate(TEST, 5).ndcg > 0.8
 
 

@@ -19,8 +19,7 @@ def upcoming(cols: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return cols[_PAIRS_AHEAD:] if matrix.nbytes > _CACHED_BYTES else cols[:0]
 
 
-@intrinsic
-def prefetch(_: Any, matrix: Any, row: Any) -> Any:
+def _prefetch(_: Any, matrix: Any, row: Any) -> Any:
     """In a kernel, start loading ``matrix[row]`` into the cache. It changes no result.
 
     Once the embeddings outgrow the cache, waiting for them is most of the sparse work.
@@ -47,3 +46,6 @@ def prefetch(_: Any, matrix: Any, row: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(matrix, row), build
+
+
+prefetch: Any = intrinsic(_prefetch)
