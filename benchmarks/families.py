@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.stress import draw_problem
+
 
 class Points(NamedTuple):
     x: np.ndarray
@@ -147,6 +149,11 @@ def _colours(random, n):
     return np.clip(np.round(random.choice(palette, n) + 6 * _normal(random, n, 3)), 0, 255)
 
 
+def drawn(n, seed):
+    _, x, y, options = draw_problem(seed, n, plain=True)
+    return Points(x, y, options["metric"])
+
+
 _TURN = np.array([[1, 1], [-1, 1]]) / np.sqrt(2)
 
 GEOMETRIES = {
@@ -170,6 +177,10 @@ GEOMETRIES = {
         lambda r, n: (r.random((n, 2)), r.random((n + n // 10, 2)) + 0.5)
     ),
     "very-unequal": _geometry(lambda r, n: (0.1 * r.random((n // 5, 2)), r.random((5 * n, 2)))),
+    # The slowest that the stress search has found.
+    "line-and-tails": lambda n, data=None: drawn(n, seed=52),
+    "clump-and-line": lambda n, data=None: drawn(n, seed=44),
+    "line-and-gaussian": lambda n, data=None: drawn(n, seed=86),
 }
 
 

@@ -160,3 +160,13 @@ def test_problems_with_coarse_levels_verify(seed, device):
 def test_options_without_a_meaning_are_refused(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         match(np.zeros((2, 2)), np.ones((3, 2)), **options)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_copies_are_dealt_out_so_that_no_pair_repeats(seed, device):
+    random = np.random.default_rng(seed)
+    sides = [random.normal(size=(40, 2)).round(seed % 3), random.integers(2, size=(45, 2))]
+    x, y = sides[:: 1 if seed % 2 else -1]
+    options = {"row_capacity": 2 + seed % 2, "col_capacity": 3}
+    options |= [{}, {"max_cost": 1.5}, {"unmatched_cost": 1.5}][seed // 4]
+    check(match, [x, y], cost_matrix(x, y), options, device)

@@ -38,6 +38,15 @@ class Terms(NamedTuple):
     effort: int
 
 
+class Sides(NamedTuple):
+    """The bidders' lists and places, the places on offer, and whether a pair is used only once."""
+
+    edges: Edges
+    supply: np.ndarray
+    capacity: np.ndarray
+    once: bool
+
+
 class Outcome(NamedTuple):
     """The lots, the bid on each, and the places still sought."""
 
@@ -47,10 +56,7 @@ class Outcome(NamedTuple):
 
 
 def run_auction(
-    edges: Edges,
-    supply: np.ndarray,
-    capacity: np.ndarray,
-    once: bool,
+    sides: Sides,
     ceilings: np.ndarray,
     prices: np.ndarray,
     lots: Lots,
@@ -59,6 +65,7 @@ def run_auction(
     run: Run,
 ) -> Outcome:
     """Let rows with empty places bid, raising ``prices`` in place, until their ``ceilings``."""
+    edges, supply, capacity, once = sides
     n, m = len(supply), len(capacity)
     longest = int(edges.counts.max(initial=0))
     held = np.zeros(len(edges.cols) if once else 0, bool)

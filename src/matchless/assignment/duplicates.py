@@ -28,10 +28,17 @@ class Merger:
 
     def __init__(self, problem: Transport, points: tuple[np.ndarray, np.ndarray], run: Run) -> None:
         self.problem = problem
-        # Merged ends could use a pair many times, which `once` forbids.
-        self.rows, self.cols = (
-            _classes(side, not problem.once, problem.cost.local, run) for side in points
-        )
+        local, places = problem.cost.local, (problem.supply, problem.capacity)
+        self.rows, self.cols = (_classes(side, True, local, run) for side in points)
+        # Merged ends can use a pair many times. That breaks no rule if one side has so many copies
+        # of each point that every partner can be dealt different ones.
+        self._dealt = None
+        if problem.once:
+            for side, classes in enumerate((self.rows, self.cols)):
+                plenty = np.bincount(classes.labels).min() >= places[1 - side].max()
+                self._dealt = side if plenty and not np.ptp(places[side]) else self._dealt
+            if self._dealt is None:
+                self.rows, self.cols = (_classes(side, False, local, run) for side in points)
         self.merged = problem
         if (
             problem.cost.local
@@ -41,12 +48,22 @@ class Merger:
                 problem.take(self.rows.leaders, self.cols.leaders),
                 supply=np.bincount(self.rows.labels, problem.supply).astype(np.int64),
                 capacity=np.bincount(self.cols.labels, problem.capacity).astype(np.int64),
+                once=problem.once and self._dealt is None,
             )
 
     def split(self, solution: Solution) -> Solution:
         """Return the solution of the original problem."""
-        lots = _share_out(solution.lots, self.rows, self.problem.supply)
-        lots = _share_out(lots.transposed(), self.cols, self.problem.capacity).transposed()
+        lots, problem = solution.lots, self.problem
+        if self._dealt == 0:
+            lots = _share_out(lots.transposed(), self.cols, problem.capacity).transposed()
+            lots = _deal(lots, self.rows)
+        else:
+            lots = _share_out(lots, self.rows, problem.supply).transposed()
+            dealt = self._dealt == 1
+            lots = (
+                _deal(lots, self.cols) if dealt else _share_out(lots, self.cols, problem.capacity)
+            )
+            lots = lots.transposed()
         duals = solution.row_duals[self.rows.labels], solution.col_duals[self.cols.labels]
         return Solution(lots, *duals, solution.finished)
 
@@ -83,6 +100,16 @@ def _share_out(lots: Lots, classes: Classes, places: np.ndarray) -> Lots:
     )
     real = order[lot] < len(lots.rows)
     return lots.select(order[lot[real]])._replace(rows=members[member[real]], amounts=amounts[real])
+
+
+def _deal(lots: Lots, classes: Classes) -> Lots:
+    """Hand each class's pairs to its members in turn, so that no partner meets one twice."""
+    order = np.lexsort((lots.cols, lots.rows))
+    pairs = lots.select(order.repeat(lots.amounts[order]))
+    sizes, members = np.bincount(classes.labels), np.argsort(classes.labels, kind="stable")
+    turns = np.arange(len(pairs.rows)) % sizes[pairs.rows]
+    rows = members[(np.cumsum(sizes) - sizes)[pairs.rows] + turns]
+    return pairs._replace(rows=rows, amounts=np.ones(len(rows), np.int64))
 
 
 @kernel

@@ -1,11 +1,11 @@
 """Prices, shortlists and bids, as the solver's phases see them."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from matchless.assignment.auction import Terms, run_auction
+from matchless.assignment.auction import Sides, Terms, run_auction
 from matchless.assignment.shortlists import Shortlists, list_values
 from matchless.assignment.transport import Lots, Transport
 from matchless.costs.base import Candidates, Cost
@@ -98,10 +98,10 @@ class Market:
     def bid(self, slack: float, terms: Terms) -> Bidding:
         """Let rows bid until they are ``slack`` past their bounds."""
         problem, limits = self.problem, self.lists.bounds + slack
-        sides: Any = (problem.supply, problem.capacity, problem.once)
-        state: Any = (np.minimum(problem.row_ceilings, limits), self.prices, self.lots, self.bids)
+        sides = Sides(self.lists.edges, problem.supply, problem.capacity, problem.once)
+        ceilings = np.minimum(problem.row_ceilings, limits)
         self.lots, self.bids, pending = run_auction(
-            self.lists.edges, *sides, *state, terms, self.run
+            sides, ceilings, self.prices, self.lots, self.bids, terms, self.run
         )
         needs = self._needs()[0]
         short = np.flatnonzero(needs * (limits < problem.row_ceilings))
@@ -124,9 +124,10 @@ class Market:
         levels[short] = np.minimum(self.values(short)[0], problem.row_ceilings[short])
         np.maximum.at(levels, lots.rows, paid)
         edges, charges = self.lists.by_column(self.run), -levels
-        sides: Any = (problem.capacity, problem.supply, problem.once)
-        state: Any = (ceilings, charges, lots.transposed(), -paid)
-        lots, bids, _ = run_auction(edges, *sides, *state, terms, self.run)
+        sides = Sides(edges, problem.capacity, problem.supply, problem.once)
+        lots, bids, _ = run_auction(
+            sides, ceilings, charges, lots.transposed(), -paid, terms, self.run
+        )
         self.lots, self.bids = lots.transposed(), -bids - lots.costs
         np.minimum.at(self.prices, self.lots.cols, self.bids)
         vacant = np.flatnonzero((self._needs()[1] > 0) & (ceilings + self.prices > 0))

@@ -81,7 +81,9 @@ def _solve_part(problem: Transport, goal: str, price: float, run: Run) -> Answer
         return Answer(solution, np.ones(n, bool), np.zeros(m, bool), price)
     problem = _filling_rows(problem)
     small = solve_small(problem, run)
-    if small is None and (problem.cost.forbids or problem.once):
+    alike = not np.ptp(problem.supply) and not np.ptp(problem.capacity) and problem.supply[0] <= m
+    fits = problem.supply.sum() <= problem.capacity.sum() and (alike or not problem.once)
+    if small is None and (problem.cost.forbids or not fits):
         try:
             run.stage("Counting pairs", 0.05)
             rows, cols, forced = find_cut(problem, run)

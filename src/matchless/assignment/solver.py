@@ -40,7 +40,7 @@ def solve(problem: Transport, run: Run) -> Solution:
         if affordable and probe(problem, run).irregular and (dense := _solve_dense(problem, 64)):
             return dense
         # Equal members must have equal ceilings too.
-        points = cost.points(run) if problem.even and (cost.local or not problem.once) else None
+        points = cost.points(run) if problem.even else None
         merger = None if points is None else Merger(problem, points, run)
     except OutOfTime:
         return give_up(problem, run)
