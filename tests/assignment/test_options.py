@@ -170,3 +170,9 @@ def test_copies_are_dealt_out_so_that_no_pair_repeats(seed, device):
     options = {"row_capacity": 2 + seed % 2, "col_capacity": 3}
     options |= [{}, {"max_cost": 1.5}, {"unmatched_cost": 1.5}][seed // 4]
     check(match, [x, y], cost_matrix(x, y), options, device)
+
+
+def test_a_row_that_ties_with_staying_out_up_to_rounding(engine):
+    for cost, price in np.random.default_rng(0).normal([-50, 0], [10, 1], (40, 2)):
+        result = assign([[cost, 9, 9], [cost, 9, 9]], unmatched_cost=price)
+        assert (result.total, result.optimal) == (cost, True)

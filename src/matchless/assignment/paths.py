@@ -71,7 +71,7 @@ class Flow:
         sizes, state = np.empty(len(rows)), (*self._chains[:2], self.duals, self._marks, self.once)
         parts = spans(len(rows), max(len(rows), 1) if self.once else 2**14)  # Marks are shared.
         run.map(lambda part: _level(*edges, *state, rows[part], ceilings, sizes[part]), parts)
-        _release(*self._chains, self.duals, self.once, self.rounding, rows, sizes)
+        _release(*self._chains, self.duals, self.once, self.rounding, rows, ceilings, sizes)
 
     def augment(
         self,
@@ -215,6 +215,7 @@ def _release(
     once: bool,
     rounding: float,
     rows: np.ndarray,
+    ceilings: np.ndarray,
     sizes: np.ndarray,
 ) -> None:
     for r, i in enumerate(rows):
@@ -232,6 +233,8 @@ def _release(
                 lowest, highest = min(lowest, value), max(highest, value)
         # A pair that cannot be used again may be cheaper than its row's dual.
         duals[i] = min(level, (np.inf if needs[i] else highest) if once else lowest)
+        if needs[i] and ceilings[i] - duals[i] <= rounding * (abs(level) + size):
+            duals[i] = ceilings[i]  # A search could not move prices by so little.
 
 
 @kernel

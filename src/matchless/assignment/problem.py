@@ -173,7 +173,7 @@ def _missing(label: Any) -> bool:
 
 
 def _labels(groups: Any, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    if not isinstance(groups, tuple | list) or len(groups) != 2:
+    if not isinstance(groups, tuple | list | np.ndarray) or len(groups) != 2:
         raise TypeError("groups must be two sequences: a label for each row, and for each column.")
     numbers: dict[Any, int] = {}
     sides = []

@@ -21,12 +21,14 @@ def linear_sum_assignment(
         (array([1, 2]), array([0, 1]))
     """
     matrix = np.asarray(cost_matrix) if type(cost_matrix) is list else cost_matrix
-    if type(matrix) is np.ndarray and matrix.ndim == 2 and matrix.size and is_small(*matrix.shape):
+    if type(matrix) is np.ndarray and matrix.ndim == 2 and 0 < matrix.size <= 2**22:
         kind, (n, m) = matrix.dtype.kind, matrix.shape
         if kind in "fb" or (kind in "iu" and matrix.min() > -(2**40) and matrix.max() < 2**40):
             costs, cols = np.ascontiguousarray(matrix, np.float64), np.empty(n, np.int64)
             sign = -1.0 if maximize else 1.0
-            if solve_dense(costs, sign, np.inf, cols, np.empty(n), np.empty(m), np.inf) == SOLVED:
+            # On an easy matrix, plain searches are over before shortlists would be ready.
+            patience = np.inf if is_small(n, m) else 40.0 if n * m <= 2**20 else 4.0
+            if solve_dense(costs, sign, np.inf, cols, np.empty(n), np.empty(m), patience) == SOLVED:
                 rows = np.arange(n) if n <= m else np.flatnonzero(cols >= 0)
                 return rows, cols if n <= m else cols[rows]
     from matchless.assignment.api import assign
