@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint wheel benchmark
 
 demo: .venv/product
 	$(BIN)/matchless demo
 
-test: lint
+test: lint wheel
 	$(BIN)/pytest --numprocesses 2
 
 lint: .venv/test
@@ -15,6 +15,9 @@ lint: .venv/test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel: .venv/product
+	$(BIN)/python tests/wheel_check.py
 
 benchmark: .venv/peers
 	$(BIN)/python -m benchmarks $(SUITE)
