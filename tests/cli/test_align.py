@@ -39,7 +39,7 @@ def test_draws_a_picture(command, tmp_path):
         (["a.obj", "flat.npy"], "target must have 3 coordinates"),
         (["a.obj", "b.npy", "-o", "a.obj"], "also an input"),
         (["a.obj", "b.npy", "-o", "c.stl"], "name it .ply"),
-        (["a.obj", "b.npy", "-o", "c.xyz", "--pairs", "c.xyz"], "same name"),
+        (["a.obj", "b.npy", "-o", "c.xyz", "--pairs", "c.xyz"], "named twice"),
         (["flat.npy", "flat.npy", "-o", "c.ply"], "need .npy"),
     ],
 )

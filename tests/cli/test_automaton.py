@@ -80,5 +80,5 @@ def test_mistakes_get_one_line_and_lose_nothing(command, fitted, monkeypatch):
         assert (outcome.status, outcome.err.count("\n")) == (1, 1)
         assert message in outcome.err
     monkeypatch.setattr(resources, "memory_limit", lambda: 100)
-    assert "lower max_length" in command("automaton", "fit", data, "-o", model).err
+    assert "lower --max-length" in command("automaton", "fit", data, "-o", model).err
     assert (model.read_bytes(), data.read_bytes()) == before

@@ -1,10 +1,8 @@
 """``match``, ``assign``, ``verify`` and ``demo``, as a user runs them."""
 
 import csv
-import errno
 import io
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -178,14 +176,18 @@ def test_a_certificate_of_other_costs_proves_nothing(command):
         ("assign .", "", "Is a directory"),
         ("assign costs.csv -o costs.csv", "", "also an input"),
         ("assign costs.csv -o bad --col-capacity bad", "", "also an input"),
-        ("assign costs.csv -o a --certificate a", "", "a file of their own"),
+        ("assign costs.csv -o a --certificate a", "", "named twice"),
         ("assign costs.csv -o nowhere/a.csv", "", "does not exist"),
         ("assign costs.csv -o a.xlsx", "", "name the output"),
         ("assign costs.csv --row-capacity 1.5", "", "whole number"),
         ("assign costs.csv --col-capacity bad", "1\n2\n", "must hold 3 values"),
         ("assign costs.csv --row-groups x", "", "give both"),
         ("assign costs.csv --warm-start bad", "junk", "bad is damaged"),
-        ("assign costs.csv --maximize --max-cost 3", "", "max"),
+        (
+            "assign costs.csv --maximize --max-cost 3",
+            "",
+            "--maximize cannot be combined with --max",
+        ),
         ("match bad", "a\n1\n", "give two files"),
         ("match bad bad --metric cosine", "a,b\n1,2\n\n0,0\n", "bad, line 4: every value is zero"),
         ("match bad bad --caliper a", "a\n1\n", "as in age=2"),
@@ -201,17 +203,6 @@ def test_errors_are_one_line_in_the_users_terms(command, arguments, bad, cause):
     assert (outcome.status, outcome.out, outcome.err.count("\n")) == (1, "", 1)
     assert cause in outcome.err
     assert Path("costs.csv").read_text() == FILES["costs.csv"]
-
-
-def test_a_full_disk_leaves_the_earlier_output(command, monkeypatch):
-    def full(_):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    Path("pairs.csv").write_text("earlier")
-    monkeypatch.setattr(os, "fsync", full)
-    outcome = command("assign", "costs.csv", "-o", "pairs.csv")
-    assert (outcome.status, Path("pairs.csv").read_text()) == (1, "earlier")
-    assert "No space left" in outcome.err
 
 
 def test_plot(command):

@@ -1,5 +1,6 @@
 """The entry point: gathers the commands, and turns errors into one-line messages."""
 
+import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -9,6 +10,7 @@ import typer
 
 from matchless import __version__
 from matchless.cli import commands
+from matchless.cli.wording import flags_of, with_flags
 from matchless.runtime.extras import MissingExtraError
 
 
@@ -43,15 +45,31 @@ def build_app() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. It always ends in ``SystemExit``."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    command = typer.main.get_command(build_app())
     try:
-        build_app()(arguments, prog_name="matchless")
+        try:
+            command(arguments, prog_name="matchless")
+        finally:
+            _flush_output()
+    except BrokenPipeError:  # The reader has seen enough, as with `| head`.
+        sys.exit(1)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         _fail(f"{place}{error.strerror or error}")
     except MemoryError as error:
         _fail(f"out of memory. {error}")
     except (ValueError, MissingExtraError) as error:
-        _fail(str(error))
+        _fail(with_flags(str(error), flags_of(command, arguments), arguments))
+
+
+def _flush_output() -> None:
+    """Meet a full disk or a closed pipe here, and not in Python's own report at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise OSError(error.errno, error.strerror, "standard output") from None
 
 
 def _fail(message: str) -> None:

@@ -7,6 +7,8 @@ from typing import Annotated
 
 from typer import Option
 
+from matchless.cli.common_flags import Header, Maximize
+
 
 class Metric(StrEnum):
     sqeuclidean = "sqeuclidean"
@@ -34,10 +36,7 @@ class TableFlags:
         str | None,
         Option("--id", metavar="COLUMN", help="Column that names the rows. Default: 0, 1, ..."),
     ] = None
-    header: Annotated[
-        bool | None,
-        Option("--header/--no-header", help="Whether tables start with column names."),
-    ] = None
+    header: Header = None
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ class VectorFlags:
 class RuleFlags:
     """Which matchings are allowed, and which is best."""
 
-    maximize: Annotated[bool, Option("--maximize", help="Seek the largest total.")] = False
+    maximize: Maximize = False
     partial: Annotated[
         bool, Option("--partial", help="Make as many pairs as possible, then the cheapest.")
     ] = False
@@ -93,20 +92,6 @@ class RuleFlags:
     ] = None
     col_groups: Annotated[
         str | None, Option(metavar="COLUMN|FILE", help="Right labels, to go with --row-groups.")
-    ] = None
-
-
-@dataclass(frozen=True)
-class MachineFlags:
-    """Where the work is done."""
-
-    threads: Annotated[
-        int | None, Option(min=1, metavar="N", help="Threads to use. Default: all cores.")
-    ] = None
-    device: Annotated[str | None, Option(metavar="cpu|cuda", help="Where to compute.")] = None
-    progress: Annotated[
-        bool | None,
-        Option("--progress/--no-progress", help="Show a bar. Default: in a terminal only."),
     ] = None
 
 

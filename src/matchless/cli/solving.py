@@ -7,31 +7,17 @@ from pathlib import Path
 
 from matchless.assignment.result import Matching
 from matchless.cli import summaries
-from matchless.cli.matching_flags import MachineFlags, SolveFlags
+from matchless.cli.common_flags import MachineFlags
+from matchless.cli.matching_flags import SolveFlags
+from matchless.cli.outputs import check_outputs
 from matchless.cli.problems import Problem
-from matchless.files.atomic import check_output
 from matchless.files.certificates import load_certificate, save_certificate
-from matchless.files.output import check_table_format
 from matchless.files.pairs import write_pairs
-from matchless.files.text import split_member
-from matchless.runtime.extras import require
-
-_PLOT_FORMATS = (".png", ".svg", ".pdf", ".jpg")
 
 
-def check_outputs(flags: SolveFlags, inputs: list[Path]) -> None:
-    """Refuse, before any work is done, outputs that cannot be written or would destroy a file."""
-    outputs = [path for path in (flags.output, flags.certificate, flags.plot) if path is not None]
-    for path in outputs:
-        check_output(path, [split_member(source)[0] for source in inputs])
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise ValueError("--output, --certificate and --plot each need a file of their own.")
-    if flags.output is not None:
-        check_table_format(flags.output)
-    if flags.plot is not None:
-        require("matplotlib")
-        if flags.plot.suffix.lower() not in _PLOT_FORMATS:
-            raise ValueError(f"cannot draw {flags.plot}: end it in {', '.join(_PLOT_FORMATS)}.")
+def check_files(flags: SolveFlags, inputs: list[Path]) -> None:
+    """Refuse, before any work is done, the outputs in ``flags`` that cannot be written."""
+    check_outputs(flags.certificate, table=flags.output, plot=flags.plot, inputs=inputs)
 
 
 def _plot(problem: Problem, result: Matching, path: Path) -> None:

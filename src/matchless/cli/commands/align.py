@@ -7,6 +7,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from matchless.cli.common_flags import Seed, ShowProgress, Threads
+from matchless.cli.outputs import check_outputs
+
 _FORMATS = "PLY, OBJ, OFF, XYZ, a table or .npy."
 
 
@@ -28,9 +31,9 @@ def align(
     ] = None,
     reflection: Annotated[bool, Option("--reflection", help="Allow a mirror image.")] = False,
     starts: Annotated[int, Option(min=0, metavar="N", help="Random poses to try.")] = 200,
-    seed: Annotated[int, Option(min=0, metavar="N", help="Of the random choices.")] = 0,
-    threads: Annotated[int | None, Option(min=1, metavar="N", help="Default: all cores.")] = None,
-    progress: Annotated[bool | None, Option(help="Show a bar. Default: in a terminal.")] = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    progress: ShowProgress = None,
 ) -> None:
     """Lay one cloud of points on another, from any pose and with no known pairs.
 
@@ -41,23 +44,12 @@ def align(
 
     from matchless import shapes
     from matchless.files import meshes
-    from matchless.files.atomic import check_output
-    from matchless.files.output import check_table_format, write_table
-    from matchless.files.text import split_member
+    from matchless.files.output import write_table
 
-    outputs = [path for path in (output, pairs, plot) if path is not None]
-    for path in outputs:
-        check_output(path, [split_member(name)[0] for name in (source, target)])
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise ValueError("two outputs have the same name; give each its own.")
+    check_outputs(output, table=pairs, plot=plot, inputs=[source, target])
     moving, still = meshes.read_mesh(source), meshes.read_mesh(target)
     if output is not None:
         meshes.check_mesh_format(output, moving.vertices.shape[1])
-    if pairs is not None:
-        check_table_format(pairs)
-    if plot is not None:
-        from matchless.plots.saving import save_figure
-        from matchless.plots.shapes import plot_correspondence
 
     result = shapes.align(
         moving.vertices,
@@ -76,6 +68,9 @@ def align(
     if pairs is not None:
         write_table({"left": found.rows, "right": found.cols, "cost": found.costs}, pairs)
     if plot is not None:
+        from matchless.plots.saving import save_figure
+        from matchless.plots.shapes import plot_correspondence
+
         save_figure(plot_correspondence(moved, still.vertices, found), plot)
     print(
         f"Paired {len(found.rows):,} points, {result.overlap:.0%} of the smaller cloud, within "

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from matchless.cli.common_flags import MachineFlags
 from matchless.cli.flag_groups import with_flag_groups
-from matchless.cli.matching_flags import EdgesFlag, MachineFlags, RuleFlags, SolveFlags, TableFlags
+from matchless.cli.matching_flags import EdgesFlag, RuleFlags, SolveFlags, TableFlags
 
 
 def assign(
@@ -25,9 +26,9 @@ def assign(
     to standard output or -o, and a summary to standard error.
     """
     from matchless.cli.problems import cost_problem, input_files
-    from matchless.cli.solving import check_outputs, solve_and_report
+    from matchless.cli.solving import check_files, solve_and_report
 
-    check_outputs(flags, input_files([file], rules, flags.warm_start))
+    check_files(flags, input_files([file], rules, flags.warm_start))
     solve_and_report(cost_problem(file, table, edges, rules), machine, flags)
 
 

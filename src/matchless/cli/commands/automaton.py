@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from matchless.files.atomic import atomic_path, check_output
+from matchless.cli.common_flags import Seed, ShowProgress, Threads
+from matchless.cli.outputs import check_outputs
+from matchless.files.atomic import atomic_path
 
 if TYPE_CHECKING:
     from matchless.automata import SequenceModel
@@ -22,14 +24,11 @@ Format = Annotated[
         "and reads others as characters."
     ),
 ]
-Seed = Annotated[int, typer.Option(min=0, help="For random choices.")]
 
 
-def _load(model: Path, outputs: list[Path | None], *inputs: Path | None) -> "SequenceModel":
+def _load(model: Path) -> "SequenceModel":
     from matchless.automata import SequenceModel
 
-    for output in filter(None, outputs):
-        check_output(output, [model, *filter(None, inputs)])
     return SequenceModel.load(model)
 
 
@@ -73,14 +72,14 @@ def fit(
         float | None, typer.Option(help="Seconds after which no further setting is tried.")
     ] = None,
     seed: Seed = 0,
-    threads: Annotated[int | None, typer.Option(help="By default, all cores.")] = None,
-    progress: Annotated[bool | None, typer.Option(help="By default, in a terminal.")] = None,
+    threads: Threads = None,
+    progress: ShowProgress = None,
 ) -> None:
     """Learn a model. Settings that are left out are chosen on held-out data."""
     from matchless.automata import learn
     from matchless.files.sequences import read_sequences
 
-    check_output(output, filter(None, [sequences, validation]))
+    check_outputs(output, inputs=[sequences, validation])
     file = read_sequences(sequences, format)
     model = learn(
         file.sequences,
@@ -129,7 +128,8 @@ def score(
 
     if targets and (solution or output):
         raise ValueError("--targets scores prefixes, so it goes without --solution and --output.")
-    learned = _load(model, [output], sequences, solution)
+    check_outputs(table=output, inputs=[model, sequences, solution])
+    learned = _load(model)
     file = _read(sequences, learned)
     if targets:
         wanted = files.read_spice_targets(targets, len(file.sequences))
@@ -166,7 +166,8 @@ def predict(
     from matchless.automata import END
     from matchless.files.output import write_table
 
-    learned = _load(model, [output], prefixes)
+    check_outputs(output, inputs=[model, prefixes])
+    learned = _load(model)
     file = _read(prefixes, learned)
     rankings, probabilities = learned.predict(file.sequences, k)
     if spice:
@@ -194,7 +195,8 @@ def sample(
     """Draw sequences, in the format that the model learned from."""
     from matchless.files.sequences import format_of, format_sequences, parse_sequence
 
-    learned = _load(model, [output])
+    check_outputs(output, inputs=[model])
+    learned = _load(model)
     symbols = learned.alphabet.symbols
     format = format_of(symbols, learned.alphabet.text)
     opening = parse_sequence(prefix, format)
@@ -227,7 +229,8 @@ def inspect(
         print(f"size: {matrix.size}\nstructural rank: {matrix.structural_rank}")
         return
     names = Path(f"{openfst}.syms") if openfst else None
-    learned = _load(file, [dot, openfst, names])
+    check_outputs(dot, openfst, names, inputs=[file])
+    learned = _load(file)
     exported = learned if deterministic is None else learned.deterministic(deterministic)
     if openfst:
         for text, path in zip(exported.to_openfst(), (openfst, names), strict=True):

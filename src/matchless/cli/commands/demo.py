@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from matchless.cli.common_flags import MachineFlags, Seed
 from matchless.cli.flag_groups import with_flag_groups
-from matchless.cli.matching_flags import MachineFlags
 
 
 def _bytes(count: float) -> str:
@@ -28,7 +28,7 @@ def demo(
     machine: MachineFlags,
     size: Annotated[int, typer.Option(min=1, max=10_000_000, help="Points a side.")] = 30_000,
     dimensions: Annotated[int, typer.Option(min=1, max=4096, help="Coordinates a point.")] = 32,
-    seed: Annotated[int, typer.Option(min=0, help="Seed of the random points.")] = 0,
+    seed: Seed = 0,
 ) -> None:
     """Match two large random clouds, and check the result against every pair."""
     import numpy as np

@@ -5,14 +5,9 @@ from typing import Annotated
 
 import typer
 
+from matchless.cli.common_flags import MachineFlags
 from matchless.cli.flag_groups import with_flag_groups
-from matchless.cli.matching_flags import (
-    MachineFlags,
-    RuleFlags,
-    SolveFlags,
-    TableFlags,
-    VectorFlags,
-)
+from matchless.cli.matching_flags import RuleFlags, SolveFlags, TableFlags, VectorFlags
 
 
 def match(
@@ -32,9 +27,9 @@ def match(
     and a summary to standard error.
     """
     from matchless.cli.problems import input_files, vector_problem
-    from matchless.cli.solving import check_outputs, solve_and_report
+    from matchless.cli.solving import check_files, solve_and_report
 
-    check_outputs(flags, input_files(files, rules, vectors.covariance, flags.warm_start))
+    check_files(flags, input_files(files, rules, vectors.covariance, flags.warm_start))
     solve_and_report(vector_problem(files, table, vectors, rules), machine, flags)
 
 

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from matchless.cli.common_flags import Maximize, Seed, ShowProgress, Threads
+from matchless.cli.outputs import check_outputs
+
 if TYPE_CHECKING:
     from matchless.files.qaplib import Instance
 
@@ -22,7 +25,7 @@ def qap(
     fix: Annotated[
         list[str] | None, Option(metavar="ITEM=PLACE", help="Keep a placement. Repeatable.")
     ] = None,
-    maximize: Annotated[bool, Option("--maximize", help="Seek the largest total.")] = False,
+    maximize: Maximize = False,
     start: Annotated[Path | None, Option(metavar="FILE", help="A .sln file to improve on.")] = None,
     time_limit: Annotated[
         float | None, Option(min=0, metavar="SECONDS", help="Default: 1, unless --max-steps.")
@@ -30,12 +33,12 @@ def qap(
     max_steps: Annotated[
         int | None, Option(min=0, metavar="N", help="A repeatable budget of tabu steps.")
     ] = None,
-    seed: Annotated[int, Option(min=0, metavar="N", help="Of the random choices.")] = 0,
+    seed: Seed = 0,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="A .csv, .parquet or .sln file.")
     ] = None,
-    threads: Annotated[int | None, Option(min=1, metavar="N", help="Default: all cores.")] = None,
-    progress: Annotated[bool | None, Option(help="Show a bar. Default: in a terminal.")] = None,
+    threads: Threads = None,
+    progress: ShowProgress = None,
 ) -> None:
     """Place items so that the sum of flow times distance is least.
 
@@ -43,13 +46,10 @@ def qap(
     without labels are counted from 0, but from 1 in a .sln file.
     """
     from matchless.files import qaplib
-    from matchless.files.atomic import check_output
-    from matchless.files.output import check_table_format, write_table
+    from matchless.files.output import write_table
     from matchless.quadratic import quadratic_assignment
 
-    if output is not None:
-        check_output(output, filter(None, (flow, distance, linear)))
-        check_table_format(output)
+    check_outputs(table=output, inputs=[flow, distance, linear])  # --start may be replaced.
     problem = qaplib.read_instance(flow) if distance is None else qaplib.read_tables(flow, distance)
     result = quadratic_assignment(
         problem.flow,

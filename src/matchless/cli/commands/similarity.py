@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from matchless.cli.common_flags import Device, Header, Seed, ShowProgress, Threads
 from matchless.cli.flag_groups import with_flag_groups
+from matchless.cli.outputs import check_outputs
 
 if TYPE_CHECKING:
     from matchless.similarity import TwoTower
@@ -39,11 +41,11 @@ Output = Annotated[
 
 
 @dataclass(frozen=True)
-class MachineFlags:
+class PlacementFlags:
     """Where to work."""
 
-    device: Annotated[str | None, Option(metavar="cpu|cuda", help="Default: cpu.")] = None
-    threads: Annotated[int | None, Option(min=1, metavar="N", help="Default: all cores.")] = None
+    threads: Threads = None
+    device: Device = None
 
 
 @dataclass(frozen=True)
@@ -64,22 +66,20 @@ class TrainingFlags:
     ] = None
     max_steps: Annotated[int | None, Option(min=1, metavar="N", help="Of any one run.")] = None
     time_limit: Annotated[float | None, Option(min=0, metavar="SECONDS", help="In all.")] = None
-    seed: Annotated[int, Option(min=0, metavar="N", help="Of the start and the split.")] = 0
+    seed: Seed = 0
     host_cache: Annotated[
         bool | None, Option(help="Keep the model off the GPU. Default: if it does not fit.")
     ] = None
-    progress: Annotated[bool | None, Option(help="Show a bar. Default: in a terminal.")] = None
+    progress: ShowProgress = None
 
 
 def fit(
     pairs: Annotated[Path, Argument(metavar="PAIRS", help="A table of row ids and column ids.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
     training: TrainingFlags,
-    machine: MachineFlags,
+    machine: PlacementFlags,
     columns: Columns = None,
-    header: Annotated[
-        bool | None, Option("--header/--no-header", help="Whether PAIRS starts with column names.")
-    ] = None,
+    header: Header = None,
     row_features: Annotated[
         Path | None, Option(metavar="FILE", help="A table of row ids, numbers and words.")
     ] = None,
@@ -96,17 +96,7 @@ def fit(
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the training history.")] = None,
 ) -> None:
     """Learn which rows and columns go together, from a table of pairs that do."""
-    from matchless.files.atomic import check_output
-
-    taken = list(filter(None, (pairs, row_features, col_features)))
-    for path in filter(None, (output, checkpoint, plot)):
-        check_output(path, taken)
-        if any(path.resolve() == other.resolve() for other in taken):
-            raise ValueError(f"{path} is named twice; give each output a file of its own.")
-        taken.append(path)
-    if plot is not None:
-        from matchless.plots.saving import save_figure
-        from matchless.plots.similarity import plot_history
+    check_outputs(output, checkpoint, plot=plot, inputs=[pairs, row_features, col_features])
     from matchless.files.tables import read_table
     from matchless.similarity import MLP, IdTable, Linear, TwoTower
     from matchless.similarity.interactions import read_interactions
@@ -127,12 +117,15 @@ def fit(
     if rank == 0:
         print(_summary(model, table.values.nnz), file=sys.stderr)
         if plot is not None:
+            from matchless.plots.saving import save_figure
+            from matchless.plots.similarity import plot_history
+
             save_figure(plot_history(model.history), plot)
 
 
 def recommend(
     model: Model,
-    machine: MachineFlags,
+    machine: PlacementFlags,
     rows: Annotated[
         list[str] | None, Argument(metavar="[ROW]...", help="Row ids. Default: every row.")
     ] = None,
@@ -145,7 +138,7 @@ def recommend(
     output: Output = None,
 ) -> None:
     """Write row,col,rank,score: the best columns for each row."""
-    _check(output, model, rows_from, allow)
+    check_outputs(table=output, inputs=[model, rows_from, allow])
     import numpy as np
 
     from matchless.files.output import write_table
@@ -165,7 +158,7 @@ def recommend(
 def evaluate(
     model: Model,
     test: Annotated[Path, Argument(metavar="TEST", help="A table of held-out pairs.")],
-    machine: MachineFlags,
+    machine: PlacementFlags,
     k: Length = 10,
     columns: Columns = None,
     exclude: Annotated[
@@ -175,7 +168,7 @@ def evaluate(
     output: Output = None,
 ) -> None:
     """Write MAP, recall and NDCG of the recommendations against held-out pairs."""
-    _check(output, model, test, exclude, allow)
+    check_outputs(table=output, inputs=[model, test, exclude, allow])
     from matchless.files.output import write_table
 
     loaded = _load(model, machine)
@@ -188,16 +181,7 @@ def _names(columns: str | None) -> list[str] | None:
     return None if columns is None else [name.strip() for name in columns.split(",")]
 
 
-def _check(output: Path | None, *inputs: Path | None) -> None:
-    from matchless.files.atomic import check_output
-    from matchless.files.output import check_table_format
-
-    if output is not None:
-        check_output(output, filter(None, inputs))
-        check_table_format(output)
-
-
-def _load(path: Path, machine: MachineFlags) -> "TwoTower":
+def _load(path: Path, machine: PlacementFlags) -> "TwoTower":
     from matchless.similarity import TwoTower
 
     model = TwoTower.load(path)

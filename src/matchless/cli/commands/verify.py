@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+from matchless.cli.common_flags import MachineFlags
 from matchless.cli.flag_groups import with_flag_groups
-from matchless.cli.matching_flags import EdgesFlag, MachineFlags, RuleFlags, TableFlags, VectorFlags
+from matchless.cli.matching_flags import EdgesFlag, RuleFlags, TableFlags, VectorFlags
 
 
 def verify(
