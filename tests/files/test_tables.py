@@ -261,3 +261,13 @@ def test_damaged_files_give_a_table_or_a_message():
 def test_truncated_binary_tables_are_refused(make):
     with pytest.raises(ValueError, match="f is damaged"):
         parse_table(make()[:-30], "f")
+
+
+@pytest.mark.parametrize(("place", "value"), [(150, 0), (108, 1)], ids=["panic", "abort"])
+def test_a_parquet_file_that_crashes_polars_is_only_an_error(capfd, place, value):
+    whole = io.BytesIO()
+    pl.DataFrame({"x": np.arange(50), "y": ["a", "b"] * 25}).write_parquet(whole)
+    whole.getbuffer()[place] = value
+    with pytest.raises(ValueError, match="is damaged"):
+        parse_table(whole.getvalue(), "t")
+    assert capfd.readouterr().err == ""

@@ -14,8 +14,9 @@ from matchless.files.cells import PADDING, Cells
 from matchless.files.delimited import read_delimited
 from matchless.files.layout import looks_numeric
 from matchless.files.numerals import decimal_marks, parse_numbers, reads_either_way
+from matchless.files.parquet import read_parquet
 from matchless.files.text import decode, read_bytes, split_member
-from matchless.files.typed import read_parquet, read_workbook
+from matchless.files.typed import read_workbook
 
 if TYPE_CHECKING:
     import polars as pl

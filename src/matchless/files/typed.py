@@ -1,4 +1,4 @@
-"""The table formats whose cells have types: workbooks and Parquet."""
+"""Workbooks, whose cells have types, and the errors of other libraries' parsers."""
 
 import io
 import re
@@ -6,16 +6,13 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from matchless.files.cells import MAX_CELLS, PADDING, Cells, check_shape, title_notes
+from matchless.files.cells import PADDING, Cells, check_shape, title_notes
 from matchless.files.layout import SAMPLE_ROWS, find_layout
 from matchless.files.text import check_size
-
-if TYPE_CHECKING:
-    import polars as pl
 
 
 @contextmanager
@@ -89,29 +86,3 @@ def read_workbook(
         lines=np.arange(skipped, len(rows)) + 1,
         notes=notes + title_notes(rows[: layout.start], path),
     )
-
-
-def _spread(column: "pl.Series") -> list["pl.Series"]:
-    """Return a column of equally long vectors as one column for each coordinate."""
-    import polars as pl
-
-    if isinstance(column.dtype, pl.List | pl.Array):
-        vectors = column.arr.to_list() if isinstance(column.dtype, pl.Array) else column
-        lengths = vectors.list.len().drop_nulls().unique()
-        if len(lengths) == 1 and 0 < lengths[0] * len(column) <= MAX_CELLS:
-            return [vectors.list.get(j).alias(f"{column.name}_{j}") for j in range(lengths[0])]
-    return [column]
-
-
-def read_parquet(data: bytes, path: str | PathLike[str]) -> Cells:
-    """Return the cells of a Parquet file, with their types."""
-    import polars as pl
-
-    with reading(path, "a Parquet file"):
-        source = pl.scan_parquet(io.BytesIO(data))
-        shape = source.select(pl.len()).collect().item(), len(source.collect_schema())
-    check_shape(*shape, path)
-    with reading(path, "a Parquet file"):
-        columns = [part for column in source.collect().iter_columns() for part in _spread(column)]
-    frame = pl.DataFrame([column.alias(str(j)) for j, column in enumerate(columns)])
-    return Cells([column.name for column in columns], frame, np.arange(len(frame)) + 1)
