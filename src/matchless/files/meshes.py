@@ -2,7 +2,10 @@
 
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,11 +18,14 @@ from matchless.files.ply import format_ply, parse_ply
 from matchless.files.tables import parse_table
 from matchless.files.text import decode, split_member
 from matchless.runtime.checks import finite_array
+from matchless.runtime.threads import spans
 
 _WRITABLE = (".ply", ".obj", ".off", ".xyz", ".npy")
 _SCANS = {".xyz", ".xyzn", ".xyzrgb", ".pts", ".asc"}  # Normals or colours may follow x, y and z.
 _OFF = re.compile(r"(?:\s|#.*+)*+(?:ST)?C?N?OFF")
 _OBJ = re.compile(r"^[ \t]*v[ \t]+[-+.\d]", re.MULTILINE)
+
+_Polygons = tuple[Any, Any]  # All corners in a row, and how many belong to each polygon.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +43,13 @@ def read_mesh(path: str | PathLike[str]) -> Mesh:
     and z, the first three in an ``.xyz`` or ``.pts`` file, and otherwise all of them.
     """
     found = read_array_or_bytes(path)
-    polygons: Any = []
+    polygons: _Polygons = [], []
     if not isinstance(found, bytes):
         source = ArrayTable(path, found)
         vertices = source.numbers(range(source.values.shape[1]))
     elif re.match(rb"(\xef\xbb\xbf)?\s*ply\s", found):
-        vertices, polygons = parse_ply(found, path)
+        vertices, faces = parse_ply(found, path)
+        polygons = _flatten(faces)
     elif found.startswith((b"PAR1", b"PK\x03\x04")):
         vertices = _parse_points(found, path)
     elif _OFF.match(text := decode(found, path)):
@@ -69,68 +76,79 @@ def _parse_points(data: bytes, path: str | PathLike[str]) -> np.ndarray:
     return table.numbers(range(len(table.names))[: 3 if is_scan else None])
 
 
-def _lines(text: str) -> list[tuple[int, list[str]]]:
-    """Return the number and the words of each line that has any, comments apart."""
-    lines = enumerate((line.partition("#")[0].split() for line in text.split("\n")), 1)
-    return [(number, words) for number, words in lines if words]
-
-
-def _point(words: list[str]) -> tuple[float, ...]:
-    x, y, z = map(float, words[:3])
-    return x, y, z
+def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield the number and the words of each line that has any, comments apart."""
+    lines = re.sub("#.*", "", text).split("\n")
+    return filter(itemgetter(1), enumerate(map(str.split, lines), 1))
 
 
 def _unreadable(path: str | PathLike[str], number: int, words: list[str]) -> ValueError:
     return ValueError(f"{path}, line {number}: {' '.join(words)[:60]!r} is cut short or damaged.")
 
 
-def _parse_obj(text: str, path: str | PathLike[str]) -> tuple[Any, Any]:
-    vertices, polygons = [], []
-    for number, words in _lines(text.replace("\\\n", " ")):
+# The parsers fill flat lists: a list for each line would keep the garbage collector busy.
+def _parse_obj(text: str, path: str | PathLike[str]) -> tuple[Any, _Polygons]:
+    coordinates: list[float] = []
+    corners: list[int] = []
+    sizes, known = [], []
+    for number, words in _lines(re.sub(r"/\S*", "", text.replace("\\\n", " "))):
         try:
             if words[0] == "v":
-                vertices.append(_point(words[1:]))
+                coordinates += float(words[1]), float(words[2]), float(words[3])
             elif words[0] == "f":
-                corners = (int(word.partition("/")[0]) for word in words[1:])
-                polygons.append([i + len(vertices) if i < 0 else i - 1 for i in corners])
-        except ValueError:
+                corners += map(int, words[1:])
+                sizes.append(len(words) - 1)
+                known.append(len(coordinates))
+        except (ValueError, IndexError):
             raise _unreadable(path, number, words) from None
-    return vertices, polygons
+    # Corners count from 1, or backwards from the latest vertex.
+    given = np.array(corners)
+    counted = np.where(given < 0, given + np.repeat(known, sizes) // 3, given - 1)
+    return np.reshape(coordinates, (-1, 3)), (counted, sizes)
 
 
-def _parse_off(text: str, path: str | PathLike[str]) -> tuple[Any, Any]:
+def _parse_off(text: str, path: str | PathLike[str]) -> tuple[Any, _Polygons]:
     # The counts may share the first line, even with no space before them.
-    lines = _lines(re.sub(r"^[ \t]*\w*?OFF", "", text, count=1, flags=re.MULTILINE)) or [(1, [])]
-    number, words = lines[0]
-    vertices, polygons = [], []
+    lines = _lines(re.sub(r"^[ \t]*\w*?OFF", "", text, count=1, flags=re.MULTILINE))
+    number, words = next(lines, (1, []))
+    coordinates: list[float] = []
+    corners: list[int] = []
+    sizes = []
     try:
         points, faces = map(int, words[:2])
-        for index, (number, words) in enumerate(lines[1 : 1 + points + faces]):  # noqa: B007
-            if index < points:
-                vertices.append(_point(words))
-            else:
-                polygons.append([int(words[1 + corner]) for corner in range(int(words[0]))])
+        for number, words in islice(lines, points):  # noqa: B007
+            coordinates += float(words[0]), float(words[1]), float(words[2])
+        for number, words in islice(lines, faces):  # noqa: B007
+            if not 0 <= (size := int(words[0])) < len(words):
+                raise IndexError
+            corners += map(int, words[1 : 1 + size])
+            sizes.append(size)
     except (ValueError, IndexError):
         raise _unreadable(path, number, words) from None
-    if (len(vertices), len(polygons)) != (points, faces):
+    if (len(coordinates) // 3, len(sizes)) != (points, faces):
         raise ValueError(
             f"{path} is cut short: it promises {points:,} vertices and {faces:,} faces, "
-            f"but has {len(vertices):,} and {len(polygons):,}."
+            f"but has {len(coordinates) // 3:,} and {len(sizes):,}."
         )
-    return vertices, polygons
+    return np.reshape(coordinates, (-1, 3)), (corners, sizes)
 
 
-def _triangles(polygons: Any, count: int, path: str | PathLike[str]) -> np.ndarray:
+def _flatten(polygons: np.ndarray | list) -> _Polygons:
+    if isinstance(polygons, np.ndarray):
+        return polygons.ravel(), np.full(len(polygons), polygons[:1].size)
+    return np.concatenate(polygons or [[]]), list(map(len, polygons))
+
+
+def _triangles(polygons: _Polygons, count: int, path: str | PathLike[str]) -> np.ndarray:
     """Cut each polygon into a fan about its first corner."""
-    is_table = isinstance(polygons, np.ndarray)
-    if (is_table and polygons.ndim != 2) or min(map(len, polygons), default=3) < 3:
+    corners, sizes = np.asarray(polygons[0]), np.asarray(polygons[1], np.int64)
+    if (sizes < 3).any():
         raise ValueError(f"{path} is cut short or damaged: a face has fewer than three corners.")
-    if not (is_table and polygons.shape[1] == 3):
-        polygons = [(p[0], p[k], p[k + 1]) for p in polygons for k in range(1, len(p) - 1)]
-    corners = np.array(polygons).reshape(-1, 3)
     if not ((corners >= 0) & (corners < count)).all() or (corners % 1).any():
         raise ValueError(f"{path}: a face names a vertex that is not among its {count:,}.")
-    return corners.astype(np.int64)
+    polygon = np.repeat(np.arange(len(sizes)), sizes - 2)
+    first, second = (sizes.cumsum() - sizes)[polygon], np.arange(len(polygon)) + 2 * polygon + 1
+    return np.column_stack([corners[first], corners[second], corners[second + 1]]).astype(np.int64)
 
 
 def check_mesh_format(path: str | PathLike[str], dimensions: int) -> None:
@@ -140,6 +158,12 @@ def check_mesh_format(path: str | PathLike[str], dimensions: int) -> None:
         raise ValueError(f"cannot write {path}: name it {', '.join(_WRITABLE[:-1])} or .npy.")
     if dimensions != 3 and suffix != ".npy":
         raise ValueError(f"cannot write {path}: points of {dimensions} coordinates need .npy.")
+
+
+def _write_rows(file: io.BytesIO, rows: np.ndarray, form: str) -> None:
+    for span in spans(len(rows), 1 << 14):
+        block = rows[span]
+        file.write((f"{form}\n" * len(block) % tuple(block.ravel().tolist())).encode())
 
 
 def write_mesh(path: str | PathLike[str], mesh: Mesh, colors: np.ndarray | None = None) -> None:
@@ -157,13 +181,13 @@ def write_mesh(path: str | PathLike[str], mesh: Mesh, colors: np.ndarray | None 
     elif suffix == ".npy":
         np.save(content, mesh.vertices)
     elif suffix == ".obj":
-        np.savetxt(content, mesh.vertices, "v %s %s %s")
-        np.savetxt(content, mesh.faces + 1, "f %d %d %d")
+        _write_rows(content, mesh.vertices, "v %s %s %s")
+        _write_rows(content, mesh.faces + 1, "f %d %d %d")
     elif suffix == ".off":
         content.write(f"OFF\n{len(mesh.vertices)} {len(mesh.faces)} 0\n".encode())
-        np.savetxt(content, mesh.vertices, "%s %s %s")
-        np.savetxt(content, mesh.faces, "3 %d %d %d")
+        _write_rows(content, mesh.vertices, "%s %s %s")
+        _write_rows(content, mesh.faces, "3 %d %d %d")
     else:
-        np.savetxt(content, mesh.vertices, "%s %s %s")
+        _write_rows(content, mesh.vertices, "%s %s %s")
     with atomic_path(path) as draft:
         draft.write_bytes(content.getvalue())
