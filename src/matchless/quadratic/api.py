@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import ThreadpoolController
 
 from matchless.quadratic.population import MEMBERS, Search
 from matchless.quadratic.problem import Problem
 from matchless.runtime.checks import finite_array, real_number, whole_number
 from matchless.runtime.progress import Progress
+from matchless.runtime.run import serial_blas
 from matchless.runtime.threads import Workers
 
 MAX_SIZE = 10_000
@@ -94,16 +94,17 @@ def quadratic_assignment(
     places = np.setdiff1d(np.arange(m), place_of)
     if start is not None:
         start = _free_start(start, place_of, places, m)
-    blas = _warm_up() if len(places) > _EXHAUSTIVE_SIZE and len(items) else None
+    if searched := len(places) > _EXHAUSTIVE_SIZE and len(items) > 0:
+        _warm_up()
     deadline = time.monotonic() + seconds
     problem = _free_problem(flow, distance, linear, place_of, places, -1.0 if maximize else 1.0)
 
-    if blas is None:
+    if not searched:
         order, steps, optimal = problem.best_of_all() if len(items) else items, 0, True
     else:
         search = Search(problem, seed, deadline, budget)
         members = max(MEMBERS, workers.count) if max_steps is None else MEMBERS
-        with workers, Progress("Searching", 1, progress) as bar, blas.limit(limits=1):
+        with workers, Progress("Searching", 1, progress) as bar, serial_blas():
             search.run(start, members, workers, bar)
         order, steps, optimal = search.best.permutation, search.steps, search.optimal
     place_of[items] = places[order[: len(items)]]
@@ -215,12 +216,8 @@ def _free_problem(
 
 
 @functools.cache
-def _warm_up() -> ThreadpoolController:
-    """Compile or load the kernels before any clock starts, and return the BLAS libraries.
-
-    Searches hold those to one thread each, or their threads would fight with ours.
-    """
+def _warm_up() -> None:
+    """Compile or load the kernels before any clock starts."""
     matrices = np.random.default_rng(0).random((3, 12, 12))
     search = Search(Problem.from_matrices(*matrices), 0, math.inf, 1)
     search.run(None, MEMBERS, Workers(1), Progress("", show=False))
-    return ThreadpoolController().select(user_api="blas")

@@ -6,7 +6,8 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.cgutils import for_range_slice, get_or_insert_function
-from numba.extending import intrinsic
+
+from matchless.runtime.simd import intrinsic
 
 _PAIRS_AHEAD = 32
 _CACHED_BYTES = 1 << 22
@@ -19,7 +20,8 @@ def upcoming(cols: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return cols[_PAIRS_AHEAD:] if matrix.nbytes > _CACHED_BYTES else cols[:0]
 
 
-def _prefetch(_: Any, matrix: Any, row: Any) -> Any:
+@intrinsic
+def prefetch(_: Any, matrix: Any, row: Any) -> Any:
     """In a kernel, start loading ``matrix[row]`` into the cache. It changes no result.
 
     Once the embeddings outgrow the cache, waiting for them is most of the sparse work.
@@ -46,6 +48,3 @@ def _prefetch(_: Any, matrix: Any, row: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(matrix, row), build
-
-
-prefetch: Any = intrinsic(_prefetch)
