@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from matchless import match
-from matchless.assignment import solver
+from matchless.assignment.auction import Terms
 from matchless.assignment.transport import Transport
 from matchless.costs.distances import SQUARE, Rule
 from matchless.costs.vectors import VectorCost
@@ -51,7 +51,7 @@ def bid_and_finish(device):
         scan = GpuScan(x, y, cost.rule, cost.calipers, run)
         market = gpu_market.GpuMarket(problem, np.zeros(n), scan, run)
         market.open()
-        pending, stuck = market.bid(1e3, solver.Terms(0.5, 4.0, 0, 10**4))
+        pending, stuck = market.bid(1e3, Terms(0.5, 4.0, 0, 10**4))
         market.rescan_stale(0.0)
         host = market.on_host()
         bids = host.lots

@@ -90,9 +90,9 @@ def _search(market: Market, flow: Flow, slack: float, radius: float) -> None:
     try:
         while True:
             if len(roots):
-                flow.augment(
-                    lists.edges, random.permutation(roots), row_ceilings, radius, most, run
-                )
+                # Short searches gain from the order in memory. Long ones would follow each other.
+                roots = roots if most == 64 else random.permutation(roots)
+                flow.augment(lists.edges, roots, row_ceilings, radius, most, run)
             roots = np.flatnonzero((flow.needs[:n] > 0) & (u < row_ceilings))
             dear = np.flatnonzero((flow.needs[n:] > 0) & (v < col_ceilings))
             if not len(roots) and (problem.closed or not len(dear)):

@@ -32,13 +32,15 @@ def improve_prices(market: "Market | GpuMarket", spread: float) -> float | None:
     problem = market.problem
     places = int(min(problem.supply.sum(), problem.capacity.sum()))
     on_cpu = isinstance(market, Market)
-    # The last few rows would fight for long, and are left to the finish.
-    tail, crowd = places // (200 if on_cpu else 2000), places // 100 + 1
+    crowd = places // 100 + 1
     step, slack = power_of_two(spread / 8), power_of_two(2 * spread)
     last, first = spread / (200 if on_cpu else 4000), True
     spells = 2 if problem.cost.relaxed() else 12  # Without coarse prices, the way may be long.
     while step > last:
         market.restart()
+        # The last few rows would fight for long, and are left to the finish. A GPU follows them
+        # further, and furthest while its steps are long enough to move whole clusters.
+        tail = places // (int(__import__("os").environ.get("T1" if step > spread / 64 else "T2",200)) if on_cpu else 16000 if step > spread / 64 else 2000)
         for _ in range(spells if first else 2):
             terms = Terms(step, max(power_of_two(spread), 4 * step), tail, effort=30)
             pending, stuck = market.bid(slack, terms)

@@ -97,7 +97,7 @@ class MatrixCost(Cost):
         precise: bool = False,
     ) -> Candidates:
         matrix = self.matrix
-        plain = self.reading == Reading() and matrix.dtype == np.float64 and self._in_order[1]
+        plain = self.reading == Reading() and matrix.dtype in ("f4", "f8") and self._in_order[1]
         if not (plain and matrix.flags.c_contiguous and matrix.flags.aligned):
             return super().scan(rows, prices, k, run, blur)
 

@@ -210,16 +210,26 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, b, c), build
 
 
+def _widening(vector: Vector, wide: Vector) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        same = vector.dtype == wide.dtype
+        return values[0] if same else builder.fpext(values[0], context.get_value_type(wide))
+
+    return build
+
+
 @intrinsic
 def widen(_: Any, vector: Any) -> Any:
     """Return ``vector`` in float64."""
     wide = Vector(types.float64, vector.width)
+    return wide(vector), _widening(vector, wide)
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        narrow = vector.dtype != types.float64
-        return builder.fpext(values[0], context.get_value_type(wide)) if narrow else values[0]
 
-    return wide(vector), build
+@intrinsic
+def widen_like(_: Any, vector: Any, array: Any) -> Any:
+    """Return ``vector`` in the precision of ``array``, which is at least its own."""
+    wide = Vector(array.dtype, vector.width)
+    return wide(vector, array), _widening(vector, wide)
 
 
 @intrinsic
