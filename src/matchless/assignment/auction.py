@@ -13,6 +13,7 @@ from matchless.assignment.shortlists import Edges
 from matchless.assignment.transport import Lots
 from matchless.runtime.kernel import kernel, signed, unsigned
 from matchless.runtime.run import Run
+from matchless.runtime.simd import prefetch
 
 _WORK_PER_CALL = 2**24
 # The fields of a lot, of a column and of the counters.
@@ -201,6 +202,13 @@ def _bid(
     while pending > tail and work < stop and used + longest < len(whole):
         i = signed(queue[head])
         head, waiting = head + 1 if head + 1 < ring else 0, waiting - 1
+        if waiting > 16 and head + 16 < ring:  # Large problems spend their time waiting for lists.
+            later, soon = queue[head + 16], queue[head + 8]
+            prefetch(starts, later, 1)
+            prefetch(counts, later, 1)
+            prefetch(ceilings, later, 1)
+            prefetch(costs, starts[soon], min(counts[soon], 40) + 7)
+            prefetch(cols, starts[soon], min(counts[soon], 40) + 15)
         first, ceiling, want = starts[i], ceilings[i], needs[i]
         pending, needs[i], work = pending - want, 0, work + counts[i] + 8
 

@@ -67,7 +67,8 @@ def solve_dense(
         if held[i] < 0:
             steps = _augment(cost, i, numbers, indices)
             reads += steps
-            if steps < 0 or reads > patience * n:
+            # Searches grow longer towards the end, so a slow start is reason enough to stop.
+            if steps < 0 or reads > 2 * n + patience * (i + 1) ** 2 / n:
                 return INFEASIBLE if steps < 0 else SLOW
 
     short, long = (col_duals, row_duals) if tall else (row_duals, col_duals)

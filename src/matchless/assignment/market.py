@@ -44,7 +44,7 @@ class Market:
         self.lists = Shortlists(n, m)
         self.lots, self.bids, self._earlier = Lots.none(), np.empty(0), Lots.none()
         self.rows = np.arange(n)
-        self.length = 16 if problem.cost.local else 24
+        self.length = 16 if problem.cost.local or problem.guess else 24
         self.size = middle(np.abs(prices))
 
     def open(self) -> None:

@@ -12,6 +12,7 @@ from matchless.assignment.shortlists import Edges
 from matchless.assignment.transport import Lots
 from matchless.runtime.kernel import kernel, signed, unsigned
 from matchless.runtime.run import Run
+from matchless.runtime.simd import prefetch
 from matchless.runtime.threads import spans
 
 _WORK_PER_CALL = 2**23
@@ -336,6 +337,10 @@ def _augment(
                     n_ready += 1
                 else:
                     if spot[target] < 0:
+                        if outward and heads[target] >= 0:  # Its holder's list may be read soon.
+                            holder = halves[heads[target] ^ 1, _NODE] - own
+                            prefetch(edge_costs, starts[holder], 24)
+                            prefetch(cols, starts[holder], 24)
                         spot[target] = size
                         size += 1
                     _lift(keys, heap, spot, signed(spot[target]), there, signed(target))

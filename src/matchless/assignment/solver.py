@@ -3,6 +3,7 @@
 It takes problems that are known to be feasible, with the side to be filled as rows.
 """
 
+import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -35,18 +36,27 @@ def solve(problem: Transport, run: Run) -> Solution:
         return small
     cost = problem.cost
     try:
-        # No one step suits an irregular matrix, and plain searches often end at once on it.
-        affordable = isinstance(cost, MatrixCost) and cost.shape[0] * cost.shape[1] <= 2**23
-        if affordable and probe(problem, run).irregular and (dense := _solve_dense(problem, 64)):
-            return dense
         # Equal members must have equal ceilings too.
         points = cost.points(run) if problem.even else None
         merger = None if points is None else Merger(problem, points, run)
+        merged = merger.merged if merger else problem
+        start = sorted_start(merged)
+        sample = None if start or merged.guess else probe(merged, run)
+        # No one step suits an irregular matrix, and plain searches often end at once on it.
+        size, left = math.prod(cost.shape), math.prod(merged.cost.shape)
+        if (
+            isinstance(cost, MatrixCost)
+            and size <= min(2**23, 8 * left)
+            and sample
+            and sample.irregular
+        ):
+            dense = _solve_dense(problem, min(2**27 / size, 128))
+            if dense:
+                return dense
     except OutOfTime:
         return give_up(problem, run)
-    if merger is None:
-        return _solve_level(problem, False, 0, run)
-    return merger.split(_solve_level(merger.merged, cost.local, 0, run))
+    solution = _solve_level(merged, cost.local, 0, run, start, bool(sample and sample.peaceful))
+    return merger.split(solution) if merger else solution
 
 
 def solve_small(problem: Transport, run: Run) -> Solution | None:
@@ -71,14 +81,22 @@ def _solve_dense(problem: Transport, patience: float) -> Solution | None:
     return Solution(lots, u, v)
 
 
-def _solve_level(problem: Transport, in_order: bool, depth: int, run: Run) -> Solution:
-    """Solve exactly at depth zero, and only well enough to give prices below it."""
+def _solve_level(
+    problem: Transport,
+    in_order: bool,
+    depth: int,
+    run: Run,
+    start: Solution | None = None,
+    peaceful: bool = False,
+) -> Solution:
+    """Solve exactly at depth zero, and only well enough to give prices below it.
+
+    A ``start`` from sorting, or a ``peaceful`` problem, goes straight to the finish.
+    """
     if depth and (small := solve_small(problem, run)):
         return small
     market: Market | GpuMarket | None = None
     try:
-        start = sorted_start(problem)
-        peaceful = not (start or depth or problem.guess) and probe(problem, run).peaceful
         prices = np.maximum(0.0, -problem.col_ceilings)
         if start:
             prices = -start.col_duals

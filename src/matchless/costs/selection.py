@@ -125,7 +125,9 @@ def _lane_limit(
     """Return a limit that keeps a little more than ``k`` values of one row of a tile."""
     lows = widen_like(load(tile, start, _LANES), prices) + load(prices, 0, _LANES)
     for at in range(_LANES, len(prices) - _LANES + 1, _LANES):
-        lows = lesser(widen_like(load(tile, start + at, _LANES), prices) + load(prices, at, _LANES), lows)
+        lows = lesser(
+            widen_like(load(tile, start + at, _LANES), prices) + load(prices, at, _LANES), lows
+        )
     store(lanes, 0, lows)
     lanes[0] = max(_ranked(lanes, 0, _LANES, k), least(lows) + blur)
     lanes[1] = np.inf
@@ -162,10 +164,15 @@ def fold_tile(
         while left > 0 and limit > -np.inf:
             step = min(_LANES, end - at)
             if step == _LANES:
-                hits = bits_below(widen_like(load(tile, start + at, _LANES), prices) + load(prices, at, _LANES), limit)
+                hits = bits_below(
+                    widen_like(load(tile, start + at, _LANES), prices) + load(prices, at, _LANES),
+                    limit,
+                )
             elif width >= _LANES:
                 base = min(at, width - _LANES)
-                near = widen_like(load(tile, start + base, _LANES), prices) + load(prices, base, _LANES)
+                near = widen_like(load(tile, start + base, _LANES), prices) + load(
+                    prices, base, _LANES
+                )
                 hits = (bits_below(near, limit) >> (at - base)) & ((1 << step) - 1)
             else:
                 hits = 0

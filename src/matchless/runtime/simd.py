@@ -242,3 +242,19 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 def bit_count(_: Any, bits: Any) -> Any:
     """Return the number of set bits."""
     return types.int64(types.int64), lambda _, b, __, values: b.ctpop(values[0])
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any, count: Any) -> Any:
+    """Start loading ``count`` entries of a C-ordered array into the cache, from flat ``at``."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        byte, line = ir.IntType(8).as_pointer(), _WORD(512 // array.dtype.bitwidth)
+        kind = ir.FunctionType(ir.VoidType(), [byte, _INDEX, _INDEX, _INDEX])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        with cgutils.for_range_slice(builder, values[1], builder.add(*values[1:]), line) as (i, _):
+            address = builder.bitcast(builder.gep(data, [i]), byte)
+            builder.call(function, [address, _INDEX(0), _INDEX(3), _INDEX(1)])  # Read, keep, data.
+
+    return types.void(array, types.int64, types.int64), build
