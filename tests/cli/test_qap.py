@@ -44,3 +44,10 @@ def test_mistakes_get_one_line(command, tmp_path, arguments, message):
     assert (outcome.status, outcome.out, outcome.err.count("\n")) == (1, "", 1)
     assert message in outcome.err
     assert (tmp_path / "a.dat").read_text() == PROBLEM
+
+
+def test_labels_are_found_in_any_letter_case(command, tmp_path):
+    pytest.importorskip("polars")
+    (tmp_path / "flow.csv").write_text(",LAB,DESK\ndesk,0,0\nlab,0,9\n")
+    (tmp_path / "far.csv").write_text(",A,a\na,1,0\nA,0,5\n")
+    assert command("qap", "flow.csv", "far.csv").out == "item,place\ndesk,A\nlab,a\n"

@@ -112,3 +112,9 @@ def test_features_are_lined_up_by_id(as_matrix):
     assert model.embed_cols([rows[99]])[0] == pytest.approx(model.col_embeddings[3], abs=1e-5)
     with pytest.raises(ValueError, match="no row for -2"):
         fit([99, 30, 7], col_tower=Linear(ids=False))
+
+
+def test_values_in_front_are_not_taken_for_ids():
+    pairs = read_interactions({"rating": [5, 3], "user": ["ann", "bo"], "item": [7, 8]})
+    assert pairs.names == ("user", "item", "rating")
+    assert read_interactions({"text": ["a", "b"], "label": ["x", "y"]}).names == ("text", "label")

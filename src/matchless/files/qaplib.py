@@ -100,6 +100,7 @@ def _labelled(
 ) -> tuple[Any, np.ndarray, np.ndarray]:
     """Return a matrix and its labels, in the ``wanted`` order or else in that of its rows."""
     from matchless.files.matrices import read_costs
+    from matchless.files.tables import name_key
 
     table = read_costs(path)
     values, labels = table.values, (table.left.ids, table.right.ids)
@@ -113,8 +114,11 @@ def _labelled(
         )
     for axis, (have, want) in enumerate(zip(labels, wanted, strict=True)):
         if have.dtype == want.dtype == object:
-            position = {label: index for index, label in enumerate(have)}
-            if missing := [label for label in want if label not in position]:
-                raise ValueError(f"{path} has no {('row', 'column')[axis]} for {missing[0]!r}.")
-            values = values.take([position[label] for label in want], axis)
+            key = name_key if len(set(map(name_key, have))) == len(have) else str
+            position = {key(label): index for index, label in enumerate(have)}
+            found = [position.pop(key(label), None) for label in want]
+            if None in found:
+                missing = want[found.index(None)]
+                raise ValueError(f"{path} has no {('row', 'column')[axis]} for {missing!r}.")
+            values = values.take(found, axis)
     return values, *wanted

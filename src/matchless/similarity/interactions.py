@@ -55,7 +55,8 @@ def read_interactions(
             list of ``(row, column)`` pairs.
         name: What to call ``source`` in a message.
         columns: A table's columns of row ids, of column ids and, if any, of values. By default
-            the ids are the first two, and the values are in a column named as values usually are.
+            the values are in a column named as values usually are, and the ids in the first two
+            others.
         usual: Columns to read in place of that default, if the table has the first two.
     """
     if isinstance(source, Interactions):
@@ -116,9 +117,11 @@ def _from_table(frame: Frame, columns: Sequence[str] | None) -> Interactions:
     elif len(frame.names) < 2:
         raise ValueError(f"{frame.label} needs two columns of ids, but has only {frame.names}.")
     else:
-        first = min(frame.first, len(frame.names) - 2)
-        named = (frame.find(each) for each in _VALUE_NAMES)
-        chosen = [first, first + 1, *(p for p in named if p is not None and p > first + 1)][:3]
+        places = range(min(frame.first, len(frame.names) - 2), len(frame.names))
+        named = [p for p in map(frame.find, _VALUE_NAMES) if p is not None and p in places]
+        others = [p for p in places if p not in named]
+        chosen = list(others if len(others) >= 2 else places)[:2]
+        chosen += [p for p in named if p not in chosen][:1]
     (rows, i), (cols, j) = frame.ids(chosen[0]), frame.ids(chosen[1])
     shape = (len(rows), len(cols))
     values = sparse.csr_array((np.ones(len(i), np.float32), (i, j)), shape)

@@ -29,7 +29,7 @@ class TowerKind(StrEnum):
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file that fit wrote.")]
 Columns = Annotated[
     str | None,
-    Option(metavar="ROW,COL[,VALUE]", help="Default: the first two, and a rating, label or value."),
+    Option(metavar="ROW,COL[,VALUE]", help="Default: a rating or value, and the first two others."),
 ]
 Length = Annotated[int, Option("-k", min=1, metavar="N", help="The length of each list.")]
 Allow = Annotated[
