@@ -31,3 +31,13 @@ def test_bad_input_is_named():
         geodesic_error(points, faces, [0], [3])
     with pytest.raises(ValueError, match="predicted must hold whole vertex indices from 0 to 5"):
         geodesic_error(points, faces, [-1], [3])
+
+
+def test_a_long_way_round_is_still_found():
+    angles = np.linspace(0, 6.2, 400)  # A ring with a gap.
+    ring = np.column_stack([np.cos(angles), np.sin(angles)])
+    strip = [[i, i + 1, i + 1] for i in range(399)]
+    predicted = np.random.default_rng(0).integers(400, size=(2, 400))
+    predicted[0, 0] = 399
+    errors = geodesic_error(ring, strip, predicted, np.arange(400))
+    np.testing.assert_allclose(errors, abs(predicted - np.arange(400)) / 399)

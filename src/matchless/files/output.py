@@ -15,6 +15,7 @@ from matchless.files.atomic import atomic_path
 
 # Apostrophes that are already there get one more, so that `unescape` is an exact inverse.
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]|'*[\t\r]")
+_ANY_FORMULA = re.compile(f"\0(?:{_FORMULA.pattern})")
 _PLAIN_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".npy", ".npz", ".json", ".gz", ".xz", ".bz2", ".zip"}
 
@@ -69,7 +70,10 @@ def _as_list(column: Any) -> list[Any]:
 def _as_cells(column: Any) -> Iterable[Any]:
     if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
         return column.tolist()
-    return (escape(value) if isinstance(value, str) else value for value in _as_list(column))
+    cells = _as_list(column)
+    if set(map(type, cells)) == {str} and not _ANY_FORMULA.search("\0" + "\0".join(cells)):
+        return cells  # One search of the whole column spares a call for each cell.
+    return (escape(value) if isinstance(value, str) else value for value in cells)
 
 
 def _write_text(columns: Mapping[str, Any], file: TextIO, separator: str) -> None:

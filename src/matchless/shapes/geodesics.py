@@ -14,13 +14,15 @@ from matchless.shapes.rigid import cloud
 _NEIGHBOURS = 8
 _BLOCK_ENTRIES = 2**21
 _DIAMETER_SEARCHES = 64
+_MOST_SEARCHES = 128
+_DETOURS = (2, 8, None)  # How far a search goes, in straight distances, each time that it is tried.
 
 
 def geodesic_error(vertices: Any, faces: Any, predicted: Any, truth: Any) -> np.ndarray:
     """Return each prediction's distance from the truth, as a share of the shape's diameter.
 
-    Distances are shortest paths along edges. Each wrong match costs one search of the mesh. The
-    diameter is the longest path that up to 64 more searches find.
+    Distances are shortest paths along edges. Each wrong match costs a search of the mesh around
+    it. The diameter is the longest path that up to 64 more searches find.
 
     Args:
         vertices: The shape matched to, ``(n, d)``.
@@ -42,12 +44,18 @@ def geodesic_error(vertices: Any, faces: Any, predicted: Any, truth: Any) -> np.
     pieces = connected_components(graph, directed=False)[1]
     if (pieces[predicted] != pieces[truth]).any():
         raise ValueError("the shape is in several pieces, and no path joins some of the matches.")
-    errors = np.zeros(predicted.shape)
-    wrong = np.flatnonzero(np.atleast_2d(predicted != truth).reshape(-1, len(truth) or 1).any(0))
-    for span in spans(len(wrong), max(1, _BLOCK_ENTRIES // n)):
-        distances = dijkstra(graph, indices=truth[wrong[span]])
-        errors[..., wrong[span]] = distances[np.arange(len(distances)), predicted[..., wrong[span]]]
-    return errors / (_diameter(graph) or 1)
+    guesses = predicted.reshape(-1, len(truth)) if len(truth) else predicted.reshape(1, 0)
+    errors = np.where(guesses == truth, 0, np.inf)
+    straight = np.linalg.norm(vertices[guesses] - vertices[truth], axis=-1).max(0, initial=0)
+    for detour in _DETOURS:
+        pending = np.flatnonzero(np.isinf(errors).any(0))
+        pending = pending[np.argsort(straight[pending])]
+        for span in spans(len(pending), max(1, min(_MOST_SEARCHES, _BLOCK_ENTRIES // n))):
+            block = pending[span]
+            limit = np.inf if detour is None else detour * straight[block[-1]]
+            distances = dijkstra(graph, indices=truth[block], limit=limit)
+            errors[:, block] = distances[np.arange(len(block)), guesses[:, block]]
+    return errors.reshape(predicted.shape) / (_diameter(graph) or 1)
 
 
 def _diameter(graph: sparse.csr_array) -> float:
