@@ -1,4 +1,5 @@
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -135,3 +136,8 @@ def test_a_fit_too_large_is_refused_with_the_size_and_a_remedy(hankel, monkeypat
     monkeypatch.setattr(resources, "memory_limit", lambda: enough_for_the_matrix)
     with pytest.raises(ValueError, match=r"needs about .* GB.*lower max_length"):
         recover(hankel, 50, basis, scaling=0.25)
+
+
+def test_an_automaton_of_format_version_1_still_gives_its_weights():
+    counter = WeightedAutomaton.load(Path(__file__).parent / "data" / "count_a.safetensors")
+    assert counter.weight(["abaa", "b"]).tolist() == [3, 0]

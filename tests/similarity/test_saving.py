@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -92,3 +93,11 @@ def test_a_checkpoint_of_something_else_is_refused_and_kept(tmp_path):
         with pytest.raises(ValueError, match=message):
             TwoTower(2).fit(pairs, checkpoint=tmp_path / name)
         assert (tmp_path / name).read_bytes() == before
+
+
+def test_a_checkpoint_of_format_version_1_is_still_resumed(tmp_path, monkeypatch):
+    state = shutil.copy(Path(__file__).parent / "checkpoint1.safetensors", tmp_path)
+    expected = TwoTower(2, max_steps=3).fit(PAIRS).row_embeddings
+    monkeypatch.setattr(Progress, "advance", None)  # No step is left to take.
+    resumed = TwoTower(2, max_steps=3).fit(PAIRS, checkpoint=state)
+    np.testing.assert_allclose(resumed.row_embeddings, expected, atol=1e-4)
