@@ -10,7 +10,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-import matchless
 from matchless.ordering.base import Ordering, as_rows, check_finite
 from matchless.ordering.cost import inverse_norm, lead
 from matchless.ordering.precision import WideLinear, widen, without_autocast
@@ -161,7 +160,9 @@ class LowRankOrdering(_FactoredOrdering):
         factors, coefficients = self._optimize(outputs)
         # The last factor adds a constant to each position, which no assignment can change.
         positions, elements = coefficients[:-1].T.contiguous(), factors[:, :-1].contiguous()
-        best = matchless.match(positions, elements, metric="dot", progress=False)
+        from matchless.assignment.api import match  # Training alone needs no Numba.
+
+        best = match(positions, elements, metric="dot", progress=False)
         return torch.tensor(best.cols, device=outputs.device).long()
 
 

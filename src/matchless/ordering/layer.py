@@ -8,7 +8,6 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-import matchless
 from matchless.ordering.balancing import LEAST_TOLERANCE, sinkhorn
 from matchless.ordering.base import Ordering, as_rows, check_finite
 from matchless.ordering.comparator import Comparator
@@ -169,7 +168,9 @@ class PermutationOptimization(Ordering):
             logits = permutation.masked_fill(logits.isneginf(), -math.inf)
         if not logits.numel():
             return x.new_zeros(x.shape[:2], dtype=torch.long)
-        return matchless.assign_batch(logits.mT.contiguous(), maximize=True).col_of_row.long()
+        from matchless.assignment.batch import assign_batch  # Training alone needs no Numba.
+
+        return assign_batch(logits.mT.contiguous(), maximize=True).col_of_row.long()
 
     def _check(self, x: Tensor, mask: Tensor | None, values: Tensor | None = None) -> None:
         super()._check(x, mask, values)
