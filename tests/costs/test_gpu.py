@@ -51,8 +51,11 @@ def bid_and_finish(device):
         scan = GpuScan(x, y, cost.rule, cost.calipers, run)
         market = gpu_market.GpuMarket(problem, np.zeros(n), scan, run)
         market.open()
-        pending, stuck = market.bid(1e3, Terms(0.5, 4.0, 0, 10**4))
-        market.rescan_stale(0.0)
+        for _ in range(1000):
+            pending, stuck = market.bid(0.25, Terms(0.5, 4.0, 0, 10**4))
+            if not pending + stuck:
+                break
+            market.rescan_stale(0.0)
         host = market.on_host()
         bids = host.lots
         values = cost.block(np.s_[:], np.s_[:]) + host.prices
@@ -61,7 +64,7 @@ def bid_and_finish(device):
     return (
         (pending + stuck) / n,
         len(set(bids.rows)) / n,
-        np.median(regret),
+        regret.max(),
         total,
         match(x, y).total,
     )
@@ -69,9 +72,8 @@ def bid_and_finish(device):
 
 def test_bidding_leaves_a_near_optimal_matching_that_the_finish_completes(device):
     left, share, regret, total, expected = run_kernels(device, bid_and_finish)
-    assert share == pytest.approx(1 - left)
-    assert share > 0.98
-    assert regret <= 0.5
+    assert (left, share) == (0, 1)
+    assert regret <= 0.75  # A step, and the slack.
     assert total == pytest.approx(expected, rel=1e-13)
 
 

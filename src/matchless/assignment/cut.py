@@ -5,12 +5,15 @@ matching among them, sees which rows and columns that matching's free rows can r
 scan for pairs that lead out of this set. When there are none, the set is the cut.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from matchless.assignment.cardinality import maximum_matching, vertex_cover
 from matchless.assignment.transport import Transport
+from matchless.costs.base import Cost
+from matchless.costs.sparse import SparseCost
 from matchless.runtime.run import Run
 from matchless.runtime.threads import spans
 
@@ -33,7 +36,7 @@ class Cut(NamedTuple):
 
 def find_cut(problem: Transport, run: Run) -> Cut:
     """Return the cut of ``problem``, whose ceilings play no part."""
-    n, m = problem.cost.shape
+    cost, (n, m) = problem.cost, problem.cost.shape
     keys, listed = np.empty(0, np.int64), np.zeros(n, bool)
     rows, cols, leaving = np.ones(n, bool), np.zeros(m, bool), np.zeros(n, np.int64)
     partners = np.zeros(n, np.int64)
@@ -46,10 +49,10 @@ def find_cut(problem: Transport, run: Run) -> Cut:
         for length in np.unique(lengths[asked]).tolist():
             alike = asked[lengths[asked] == length]
             for span in spans(len(alike), max(2**21 // length, 1)):
-                edges, complete = allowed_pairs(problem, alike[span], prices, min(length, m), run)
+                edges, _, complete = _allowed(cost, alike[span], prices, min(length, m), run)
                 found.append(edges)
                 listed[alike[span]] = complete & (not len(keys))
-        known, keys = len(keys), np.sort(np.concatenate(found), kind="stable")
+        known, keys = len(keys), np.sort(np.concatenate(found))
         keys = keys[np.diff(keys, prepend=-1) > 0]
         if len(keys) > known:
             run.check()
@@ -61,20 +64,45 @@ def find_cut(problem: Transport, run: Run) -> Cut:
         leaving = np.bincount(sources[out], minlength=n)
 
 
-def allowed_pairs(
-    problem: Transport, rows: np.ndarray, prices: np.ndarray, k: int, run: Run
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return up to ``k`` allowed pairs for each row, as keys, and which rows have no more."""
-    found = problem.cost.scan(rows, prices, k, run, blur=np.inf)
+def listed_in_full(problem: Transport, run: Run) -> Transport:
+    """Return ``problem`` with its cost as a sparse matrix, if few enough pairs are allowed.
+
+    One scan then serves the cut and both sides of it. A tree needs no such help.
+    """
+    cost, (n, m) = problem.cost, problem.cost.shape
+    if not cost.forbids or cost.local or isinstance(cost, SparseCost):
+        return problem
+    prices, sample = np.zeros(m), np.arange(0, n, max(n // 64, 1))
+    if len(_allowed(cost, sample, prices, min(512, m), run)[0]) > 48 * len(sample):
+        return problem
+    rows, k, found = np.arange(n), 64, []
+    while len(rows):
+        if len(rows) * k > 128 * (n + m):
+            return problem
+        done = np.zeros(n, bool)
+        for span in spans(len(rows), max(2**21 // k, 1)):
+            keys, costs, done[rows[span]] = _allowed(cost, rows[span], prices, min(k, m), run)
+            found.append((keys[done[keys // m]], costs[done[keys // m]]))
+        rows, k = rows[~done[rows]], 4 * k
+    keys, costs = (np.concatenate(part) for part in zip(*found, strict=True))
+    sources, targets = np.divmod(keys, m)
+    return replace(problem, cost=SparseCost.of_pairs(sources, targets, costs, (n, m), cost.whole))
+
+
+def _allowed(
+    cost: Cost, rows: np.ndarray, prices: np.ndarray, k: int, run: Run
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return up to ``k`` allowed pairs a row, as keys and costs, and which rows have no more."""
+    found = cost.scan(rows, prices, k, run, blur=np.inf)
     # A rough scan may fill a list with pairs that turn out to be just past a limit.
     unsure = (found.bounds < np.inf) & (2 * (found.costs < np.inf).sum(1) <= k)
     if unsure.any():
-        better = problem.cost.scan(rows[unsure], prices, k, run, blur=np.inf, precise=True)
+        better = cost.scan(rows[unsure], prices, k, run, blur=np.inf, precise=True)
         for array, values in zip(found, better, strict=True):
             array[unsure] = values
-    keys = np.where(found.costs < np.inf, rows[:, None] * len(prices) + found.cols, -1)
-    keys.sort(axis=1)
-    return keys[keys >= 0], found.bounds == np.inf
+    allowed = found.costs < np.inf
+    keys = np.repeat(rows * len(prices), allowed.sum(1)) + found.cols[allowed]
+    return keys, found.costs[allowed], found.bounds == np.inf
 
 
 def _largest(

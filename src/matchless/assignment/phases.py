@@ -40,7 +40,9 @@ def improve_prices(market: "Market | GpuMarket", spread: float) -> float | None:
         market.restart()
         # The last few rows would fight for long, and are left to the finish. A GPU follows them
         # further, and furthest while its steps are long enough to move whole clusters.
-        tail = places // (200 if on_cpu else 16000 if step > spread / 64 else 2000)
+        tail = places // (200 if on_cpu else 2000)
+        if not on_cpu and step > spread / 64:
+            tail = max(min(tail, 32), tail // 8)
         for _ in range(spells if first else 2):
             terms = Terms(step, max(power_of_two(spread), 4 * step), tail, effort=30)
             pending, stuck = market.bid(slack, terms)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matchless.assignment.cut import find_cut
+from matchless.assignment.cut import find_cut, listed_in_full
 from matchless.assignment.problem import Constraints
 from matchless.assignment.result import InfeasibleError
 from matchless.assignment.solver import solve, solve_small
@@ -86,6 +86,7 @@ def _solve_part(problem: Transport, goal: str, price: float, run: Run) -> Answer
     if small is None and (problem.cost.forbids or not fits):
         try:
             run.stage("Counting pairs", 0.05)
+            problem = listed_in_full(problem, run)
             rows, cols, forced = find_cut(problem, run)
             if rows.any() and goal != "most":
                 scarce = np.union1d(np.flatnonzero(cols), forced[1])

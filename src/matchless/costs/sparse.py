@@ -19,14 +19,21 @@ class SparseCost(Cost):
     def _edge_rows(self) -> np.ndarray:
         return np.repeat(np.arange(self.shape[0]), np.diff(self.indptr))
 
-    def _like(
-        self, rows: np.ndarray, cols: np.ndarray, costs: np.ndarray, n: int, m: int
+    @classmethod
+    def of_pairs(
+        cls,
+        rows: np.ndarray,
+        cols: np.ndarray,
+        costs: np.ndarray,
+        shape: tuple[int, int],
+        whole: bool,
     ) -> "SparseCost":
-        keys = rows * m + cols
-        order = np.argsort(keys, kind="stable") if (keys[1:] < keys[:-1]).any() else np.s_[:]
-        indptr = np.r_[0, np.cumsum(np.bincount(rows, minlength=n))]
-        cost = SparseCost(indptr, cols[order], costs[order], m)
-        cost.whole = self.whole
+        """Return the cost of distinct pairs, given in any order."""
+        keys = rows * shape[1] + cols
+        order = np.argsort(keys) if (keys[1:] < keys[:-1]).any() else np.s_[:]
+        indptr = np.r_[0, np.cumsum(np.bincount(rows, minlength=shape[0]))]
+        cost = cls(indptr, cols[order], costs[order], shape[1])
+        cost.whole = whole
         return cost
 
     def block(self, rows: Index, cols: Index) -> np.ndarray:
@@ -60,13 +67,12 @@ class SparseCost(Cost):
             targets = order[np.searchsorted(cols, wanted, sorter=order[:-1])]
             targets[np.r_[cols, -1][targets] != wanted] = -1
         sources, kept = np.repeat(np.arange(len(rows)), counts), targets >= 0
-        return self._like(
-            sources[kept], targets[kept], self.costs[edges[kept]], len(rows), len(cols)
-        )
+        costs, shape = self.costs[edges[kept]], (len(rows), len(cols))
+        return self.of_pairs(sources[kept], targets[kept], costs, shape, self.whole)
 
     def transposed(self) -> "SparseCost":
         cols = self.indices.astype(np.int64)
-        return self._like(cols, self._edge_rows(), self.costs, *self.shape[::-1])
+        return self.of_pairs(cols, self._edge_rows(), self.costs, self.shape[::-1], self.whole)
 
     def points(self, run: Run) -> None:
         return None
