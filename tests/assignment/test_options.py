@@ -176,3 +176,18 @@ def test_a_row_that_ties_with_staying_out_up_to_rounding(engine):
     for cost, price in np.random.default_rng(0).normal([-50, 0], [10, 1], (40, 2)):
         result = assign([[cost, 9, 9], [cost, 9, 9]], unmatched_cost=price)
         assert (result.total, result.optimal) == (cost, True)
+
+
+@pytest.mark.parametrize("price", [1e9, 1e18, 1e300])
+@pytest.mark.parametrize("integer", [False, True])
+def test_a_huge_price_for_staying_out_leaves_small_costs_their_say(price, integer, engine):
+    random = np.random.default_rng(0)
+    entries = random.integers(1, 100, (60, 50)) if integer else random.random((60, 50))
+    cost = sparse.csr_array(entries * (random.random((60, 50)) < 0.04))
+    result, most = assign(cost, unmatched_cost=price), assign(cost, partial=True)
+    assert (len(result.rows), result.total) == (
+        len(most.rows),
+        pytest.approx(most.total, rel=1e-13),
+    )
+    assert result.optimal
+    assert verify(result, cost, unmatched_cost=price)

@@ -152,7 +152,7 @@ def assign(
         tried: list[Answer] = []
         for clip in [*given.clips(), np.inf]:
             costs = given.cost(clip)
-            costs.whole &= units.price % 1 == 0
+            costs.whole &= units.price % 1 == 0 and abs(units.price) <= EXACT
             answer = solve_constrained(costs, constraints, units.price, guess, run)
             if answer.solution.lots.costs.max(initial=-np.inf) < clip:
                 break

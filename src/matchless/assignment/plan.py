@@ -12,6 +12,7 @@ from matchless.assignment.solver import solve, solve_small
 from matchless.assignment.stopping import give_up
 from matchless.assignment.transport import Lots, Solution, Transport
 from matchless.costs.base import Cost
+from matchless.costs.products import middle
 from matchless.runtime.run import OutOfTime, Run
 
 
@@ -77,6 +78,11 @@ def _filling_rows(problem: Transport, price: float = np.inf) -> Transport:
 def _solve_part(problem: Transport, goal: str, price: float, run: Run) -> Answer:
     n, m = problem.cost.shape
     if goal == "price":
+        # A price that dwarfs the costs asks for the most pairs, and would drown them in the duals.
+        if (problem.cost.forbids or problem.once) and price > 2**20 * _cost_size(problem, run):
+            most = _solve_part(problem, "most", 0.0, run)
+            if most.solution.finished and most.price <= price:
+                return most._replace(price=price)
         solution = solve(_filling_rows(problem, price), run)
         return Answer(solution, np.ones(n, bool), np.zeros(m, bool), price)
     problem = _filling_rows(problem)
@@ -100,6 +106,18 @@ def _solve_part(problem: Transport, goal: str, price: float, run: Run) -> Answer
         return Answer(solution, np.zeros(n, bool), np.zeros(m, bool))
     solution = _spare_at_zero(solution)
     return Answer(solution, np.ones(n, bool), np.zeros(m, bool), solution.row_duals.max())
+
+
+def _cost_size(problem: Transport, run: Run) -> float:
+    """Return the typical size of the cheapest costs of a few rows, or ``inf`` if none is seen."""
+    n, m = problem.cost.shape
+    try:
+        costs = problem.cost.scan(
+            np.arange(0, n, max(n // 32, 1)), np.zeros(m), min(4, m), run
+        ).costs
+    except OutOfTime:
+        return np.inf
+    return middle(np.abs(costs[costs != 0])) or np.inf
 
 
 def _spare_at_zero(solution: Solution) -> Solution:
