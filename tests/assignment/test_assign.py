@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import optimize, sparse
 
-from matchless import InfeasibleError, assign, linear_sum_assignment, verify
+from matchless import InfeasibleError, assign, linear_sum_assignment, match, verify
 from tests.assignment.reference import brute_force, exact_total
 
 SHAPES = array_shapes(min_dims=2, max_dims=2, max_side=5)
@@ -59,6 +59,23 @@ def test_integers_are_exact_past_float64(engine, coarse, seed, step, base, maxim
     assert (result.optimal, result.gap) == (True, 0)
     check = verify(result, matrix, maximize=maximize)
     assert (check.optimal, check.gap, check.tolerance) == (True, 0, 0)
+
+
+@pytest.mark.parametrize("n", [5, 40, 450])
+@pytest.mark.parametrize("levels", [[-1], [1], [1, 2], [-3, 1]])
+def test_huge_entries_in_the_answer_leave_the_rest_optimal(levels, n):
+    random = np.random.default_rng(n)
+    rare = random.random((n, n + n % 3)) < 1.5 / n
+    huge = random.choice(levels, rare.shape) * (rare if levels[0] < 0 else ~rare)
+    small = random.integers(1, 100, rare.shape)
+    matrix = np.where(huge, huge * 2.0**100, small)
+    best = optimize.linear_sum_assignment(np.where(huge, huge * 1e6, small))
+    result = assign(matrix)
+    assert exact_total(matrix, result.rows, result.cols) == exact_total(matrix, *best)
+    assert result.optimal
+    assert verify(result, matrix)
+    looked_up = match(*map(np.arange, matrix.shape), lambda a, b: matrix[a, b[:, 0]])
+    assert exact_total(matrix, looked_up.rows, looked_up.cols) == exact_total(matrix, *best)
 
 
 def test_large_random_integers_are_exact():

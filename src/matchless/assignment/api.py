@@ -1,18 +1,16 @@
 """``match`` and ``assign``."""
 
-import math
 from typing import Any
 
-import numpy as np
-
-from matchless.assignment.integers import TOO_WIDE, refine
-from matchless.assignment.plan import Answer, solve_constrained
+from matchless.assignment.magnitudes import solve_given
+from matchless.assignment.plan import solve_constrained
 from matchless.assignment.problem import Constraints, check_limit, check_size
 from matchless.assignment.report import report
 from matchless.assignment.result import Matching
 from matchless.assignment.units import Units
-from matchless.costs.given import EXACT, GivenMatrix
+from matchless.costs.given import GivenFunction, GivenMatrix
 from matchless.costs.metrics import Metric, metric_cost
+from matchless.costs.tiled import FunctionCost
 from matchless.runtime.devices import choose_device
 from matchless.runtime.run import Run
 
@@ -91,7 +89,11 @@ def match(
             calipers,
         )
         units = Units(-1.0 if maximize else 1.0, 0.0, constraints)
-        answer = solve_constrained(cost, constraints, units.price, units.guess(warm_start), run)
+        guess = units.guess(warm_start)
+        if isinstance(cost, FunctionCost):
+            answer, cost = solve_given(GivenFunction(cost), units, guess, run)
+        else:
+            answer = solve_constrained(cost, constraints, units.price, guess, run)
         return report(answer, cost, units, 0.0 + units.factor * answer.solution.lots.costs, run)
 
 
@@ -144,34 +146,5 @@ def assign(
             groups,
         )
         units = Units(*given.reading[:2], constraints)
-        guess = units.guess(warm_start)
-
-        # Cutting huge costs down changes nothing if the answer avoids them. If it cannot, the uncut
-        # costs give the duals, but may be too coarse to tell the small costs apart.
-        wide = given.integer and given.span > EXACT
-        tried: list[Answer] = []
-        for clip in [*given.clips(), np.inf]:
-            costs = given.cost(clip)
-            costs.whole &= units.price % 1 == 0 and abs(units.price) <= EXACT
-            answer = solve_constrained(costs, constraints, units.price, guess, run)
-            if answer.solution.lots.costs.max(initial=-np.inf) < clip:
-                break
-            tried.append(answer)
-        solution = answer.solution
-        if wide and not costs.whole and solution.finished and len(solution.lots.rows):
-            solution = refine(given, constraints, solution, run)
-        elif (
-            costs.whole and max(np.abs(duals).max(initial=0) for duals in solution[1:3]) > 4 * EXACT
-        ):
-            raise ValueError(TOO_WIDE)
-        for earlier in tried if not given.integer else []:
-            lots = earlier.solution.lots
-            lots = lots._replace(costs=costs.pairs(lots.rows, lots.cols))
-            ours, theirs = (
-                np.r_[part.costs, np.full(len(part.rows), -units.price)]
-                for part in (solution.lots, lots)
-            )
-            if earlier.solution.finished and math.fsum(np.r_[theirs, -ours]) < 0:
-                solution = solution._replace(lots=lots)
-        entries = given.entries(*solution.lots[:2])
-        return report(answer._replace(solution=solution), costs, units, entries, run)
+        answer, costs = solve_given(given, units, units.guess(warm_start), run)
+        return report(answer, costs, units, given.entries(*answer.solution.lots[:2]), run)

@@ -1,6 +1,8 @@
-"""A user's cost matrix, dense or sparse: checking it, and choosing how to read it."""
+"""Costs that a user gives, as a matrix or a function: checking them, and how to read them."""
 
+import math
 import sys
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from matchless.costs.base import Cost
 from matchless.costs.matrix import MatrixCost
 from matchless.costs.reading import Reading
 from matchless.costs.sparse import SparseCost
+from matchless.costs.tiled import FunctionCost
 from matchless.runtime.checks import real_array
 from matchless.runtime.threads import Workers, spans
 
@@ -43,7 +46,8 @@ class GivenMatrix:
     Attributes:
         reading: How its entries become costs.
         integer: Whether they are integers.
-        span: The greatest finite cost less the least.
+        extent: The least and the greatest finite cost.
+        span: Their difference.
     """
 
     def __init__(self, matrix: Any, maximize: bool, limit: float, workers: Workers) -> None:
@@ -68,7 +72,7 @@ class GivenMatrix:
             factor /= 2.0**64
         self.reading = Reading(factor, offset, limit)
         ends = sorted((end - offset) * factor for end in (low, high))
-        self._extent, self.span = (ends[0], ends[1]), ends[1] - ends[0]
+        self.extent, self.span = (ends[0], ends[1]), ends[1] - ends[0]
 
     def _survey(self, maximize: bool, workers: Workers) -> tuple[float, float, bool]:
         """Return the least and greatest finite entry, and whether some entry is infinite."""
@@ -115,11 +119,16 @@ class GivenMatrix:
         )
 
     def cost(
-        self, clip: float = np.inf, shifts: tuple[np.ndarray, np.ndarray] | None = None
+        self,
+        clip: float = np.inf,
+        shifts: tuple[np.ndarray, np.ndarray] | None = None,
+        squeeze: tuple[float, float] | None = None,
     ) -> Cost:
-        """Return the cost, with finite values cut at ``clip``, less integer ``shifts`` if given."""
-        reading, matrix = self.reading._replace(clip=clip), self.matrix
-        extent = (self._extent[0], min(self._extent[1], clip))
+        """Return the cost, less integer ``shifts``, and with the ``Reading``'s two remedies."""
+        reading, matrix = self.reading._replace(clip=clip, squeeze=squeeze), self.matrix
+        above, factor = squeeze or (np.inf, 1)
+        low, high = (end * factor if abs(end) > above else end for end in self.extent)
+        extent = (low, min(high, clip))
         cost: Cost
         if self._sparse:
             moves = None
@@ -143,11 +152,11 @@ class GivenMatrix:
         unsigned = entries.dtype.kind == "u" and entries.max(initial=0) >= 2**63
         return entries.astype(np.uint64 if unsigned else np.int64 if self.integer else np.float64)
 
-    def clips(self) -> list[float]:
-        """Return limits that keep stand-ins for ``inf`` from drowning the other costs.
+    def tiers(self) -> list[tuple[float, float]]:
+        """Return the wide gaps between the sizes of a sample of the costs, as two numbers each.
 
-        Each lies in a wide gap between the sizes of a sample of the costs, and is dearer than any
-        rearrangement of the costs below that gap.
+        The first is a power of two that outweighs any rearrangement of the costs below the gap. The
+        second is the least size above it.
         """
         entries = self._entries
         if not entries.size:
@@ -159,10 +168,29 @@ class GivenMatrix:
             if not self._sparse:  # Small entries may be as rare as one in a row.
                 lines = entries[random.integers(len(entries), size=16)]
                 sample = np.r_[sample, lines.min(1), lines.max(1)]
-        costs = self.reading(sample)
-        sizes = np.abs(np.r_[costs[costs < np.inf], self._extent])
-        sizes = np.sort(sizes[sizes > 0])
-        room = 16.0 * min(self.shape)
-        gaps = np.flatnonzero(sizes[1:] / (room * 2**12) > sizes[:-1])
-        clips = [2.0 ** np.frexp(size * room)[1] for size in sizes[gaps[-3:]]]
-        return [float(clip) for clip in clips if -self._extent[0] < clip < self._extent[1]]
+        return _tiers(np.r_[self.reading(sample), self.extent], min(self.shape))
+
+
+class GivenFunction:
+    """A user's function, which may return huge costs just as a matrix may hold them."""
+
+    def __init__(self, cost: FunctionCost) -> None:
+        (n, m), self._cost = cost.shape, cost
+        rows = np.s_[:: max(n // 16, 1)]
+        self._sample = cost.block(rows, np.s_[:: max(m // 1024, 1)]) if n * m else np.zeros(1)
+        finite = self._sample[self._sample < np.inf]
+        self.extent = finite.min(initial=0), finite.max(initial=0)
+
+    def cost(self, clip: float = np.inf, squeeze: tuple[float, float] | None = None) -> Cost:
+        cost = copy(self._cost)
+        cost.reading = cost.reading._replace(clip=clip, squeeze=squeeze)
+        return cost
+
+    def tiers(self) -> list[tuple[float, float]]:
+        return _tiers(self._sample, max(min(self._cost.shape), 1))
+
+
+def _tiers(costs: np.ndarray, pairs: int) -> list[tuple[float, float]]:
+    sizes, room = np.sort(np.abs(costs[(costs < np.inf) & (costs != 0)])), 16.0 * pairs
+    gaps = np.flatnonzero(sizes[1:] / (room * 2**12) > sizes[:-1])
+    return [(2.0 ** math.frexp(sizes[at] * room)[1], sizes[at + 1]) for at in gaps[-3:]]

@@ -8,7 +8,7 @@ WIDEST = 2**61
 
 
 class Reading(NamedTuple):
-    """The cost ``factor * (entry - offset)``, with two kinds of upper limit.
+    """The cost ``factor * (entry - offset)``, with limits, and with huge costs tamed.
 
     Attributes:
         factor: A signed power of two: negative to maximise, and small where sums could overflow.
@@ -16,6 +16,7 @@ class Reading(NamedTuple):
             and is the least of them (the greatest, to maximise); what is left is cut at ``WIDEST``.
         limit: Entries above this are forbidden.
         clip: Finite costs above this count as this.
+        squeeze: Costs larger in size than its first number are multiplied by its second.
         stand_in: What a forbidden pair costs.
     """
 
@@ -23,6 +24,7 @@ class Reading(NamedTuple):
     offset: float = 0.0
     limit: float = np.inf
     clip: float = np.inf
+    squeeze: tuple[float, float] | None = None
     stand_in: float = np.inf
 
     def __call__(self, entries: np.ndarray, shifts: np.ndarray | None = None) -> np.ndarray:
@@ -40,6 +42,8 @@ class Reading(NamedTuple):
             costs = np.multiply(entries, self.factor, dtype=np.float64, order="C")
         if self.clip < np.inf:
             np.minimum(costs, self.clip, out=costs, where=costs < np.inf)
+        if self.squeeze:
+            costs[np.abs(costs) > self.squeeze[0]] *= self.squeeze[1]
         if self.limit < np.inf:
             exact = entries.dtype.kind in "iu"
             costs[entries > (int(self.limit // 1) if exact else np.float64(self.limit))] = np.inf

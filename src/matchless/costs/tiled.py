@@ -10,6 +10,7 @@ import numpy as np
 
 from matchless.costs.base import Cost, Index, positions
 from matchless.costs.distances import CITY, DOT, ROOT, Calipers, Rule
+from matchless.costs.reading import Reading
 from matchless.runtime.checks import real_array
 from matchless.runtime.kernel import kernel
 
@@ -64,8 +65,8 @@ class FunctionCost(TiledCost):
         calipers: Calipers,
     ) -> None:
         super().__init__(np.arange(left.shape[0]), np.arange(right.shape[0]), limit, calipers)
-        self.function, self.sides, self.factor = function, (left, right), factor
-        self.forbids, self._flipped, self._stand_in = True, False, np.inf
+        self.function, self.sides, self.reading = function, (left, right), Reading(factor)
+        self.forbids, self._flipped = True, False
 
     def _measure(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         rows, cols = (self.y[cols], self.x[rows]) if self._flipped else (self.x[rows], self.y[cols])
@@ -76,14 +77,13 @@ class FunctionCost(TiledCost):
                 f"metric must return one cost for each pair: for {len(rows)} rows of x and "
                 f"{len(cols)} rows of y it returned the shape {block.shape}."
             )
-        costs = np.multiply(
-            block.T if self._flipped else block, self.factor, dtype=float, order="C"
-        )
-        if not costs.min(initial=0) > -np.inf:
-            i, j = np.argwhere(~(self.factor * block > -np.inf))[0]
+        if not (valid := self.reading.factor * block > -np.inf).all():
+            i, j = np.argwhere(~valid)[0]
             found = "NaN" if np.isnan(block[i, j]) else block[i, j]
             raise ValueError(f"metric gave {found} for row {rows[i]} of x and row {cols[j]} of y.")
-        return costs if self._stand_in == np.inf else np.minimum(costs, self._stand_in, out=costs)
+        # The limit acts on the costs as given, before any is cut down.
+        limited = self.reading._replace(limit=self.limit)
+        return limited(block.T if self._flipped else block)
 
     def transposed(self) -> Self:
         other = super().transposed()
@@ -94,7 +94,8 @@ class FunctionCost(TiledCost):
         other = super().relaxed()
         sample = other.block(*(np.s_[:: max(size // 128, 1)] for size in self.shape))
         finite = sample[sample < np.inf]
-        other._stand_in = 2 * finite.max() - finite.min() if len(finite) else 0.0
+        stand_in = 2 * finite.max() - finite.min() if len(finite) else 0.0
+        other.reading = other.reading._replace(stand_in=stand_in)
         return other
 
     def _width(self, usual: int) -> int:
