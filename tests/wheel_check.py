@@ -37,6 +37,10 @@ assert status == 0, said
 assert Path("pairs.csv").read_text() == "left,right,cost\nann,dee,4.0\nbob,cy,1.0\n"
 assert run("verify a.csv b.csv pairs.csv --id id --certificate proof") == (0, "")
 
+assert run("demo")[0] == 0
+for snippet in Path(sys.argv[1]).read_text().split("```python\n")[1:]:
+    exec(snippet.split("```")[0], {})
+
 needs = {"plot": "match a.csv b.csv --plot a.png", "torch": "similarity fit a.csv -o model"}
 for extra, line in needs.items():
     status, said = run(line)
@@ -72,7 +76,7 @@ def check(folder):
     (folder / "home").touch()
     bare = {"env": {"HOME": str(folder / "home")}, "cwd": folder}
     assert "verify" in subprocess.check_output([command, "--help"], text=True, **bare)
-    subprocess.run([python, "-c", USE], check=True, **bare)
+    subprocess.run([python, "-c", USE, ROOT / "README.md"], check=True, **bare)
 
 
 if __name__ == "__main__":
