@@ -14,6 +14,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     "page", [page for page in PAGES if SNIPPET.search(page.read_text())], ids=lambda page: page.name
 )
 def test_snippets_run(page, tmp_path, monkeypatch):
+    if page.name == "files.md":
+        pytest.importorskip("polars")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "snippet"}
     for snippet in SNIPPET.findall(page.read_text()):
