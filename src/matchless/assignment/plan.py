@@ -86,10 +86,11 @@ def _solve_part(problem: Transport, goal: str, price: float, run: Run) -> Answer
         solution = solve(_filling_rows(problem, price), run)
         return Answer(solution, np.ones(n, bool), np.zeros(m, bool), price)
     problem = _filling_rows(problem)
-    small = solve_small(problem, run)
     alike = not np.ptp(problem.supply) and not np.ptp(problem.capacity) and problem.supply[0] <= m
     fits = problem.supply.sum() <= problem.capacity.sum() and (alike or not problem.once)
-    if small is None and (problem.cost.forbids or not fits):
+    small = None
+    # A small problem that can be solved at once needs no count of its pairs.
+    if (problem.cost.forbids or not fits) and not (small := solve_small(problem, run)):
         try:
             run.stage("Counting pairs", 0.05)
             problem = listed_in_full(problem, run)

@@ -80,10 +80,6 @@ class Side:
     def __len__(self) -> int:
         return len(self.ids)
 
-    @property
-    def has_ids(self) -> bool:
-        return self.ids.dtype == object
-
     def place(self, member: int) -> str:
         """Return the file and line of a member, or its id where it has no line."""
         if self.source is None or self.rows is None:

@@ -5,6 +5,7 @@ With comparisons C = UVᵀ − VUᵀ and a uniform start, every step leaves the 
 ``spread``, which streams the rows of the soft permutation.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import torch
@@ -17,7 +18,7 @@ from matchless.ordering.streaming import gather_at_nodes, spread
 from matchless.runtime.checks import whole_number
 
 
-class _FactoredOrdering(Ordering):
+class _FactoredOrdering(Ordering, ABC):
     """The steps on factored comparisons, one set at a time. The last column of V is all ones."""
 
     def __init__(
@@ -112,11 +113,13 @@ class _FactoredOrdering(Ordering):
     ) -> tuple[Tensor, Tensor]:
         return factors, loads
 
+    @abstractmethod
     def _factor(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        raise NotImplementedError
+        """Return ``u`` and ``v`` whose comparisons are ``u @ v.T - v @ u.T``."""
 
+    @abstractmethod
     def _round(self, outputs: Tensor) -> Tensor:
-        raise NotImplementedError
+        """Return the element at each position of the hard order."""
 
 
 class LowRankOrdering(_FactoredOrdering):
