@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from matchless.runtime.errors import InputError
 from matchless.runtime.kernel import kernel
 
 _EDGES_PER_CALL = 1 << 24
@@ -133,12 +134,12 @@ class _Graph:
     def __init__(self, indptr: np.ndarray, indices: np.ndarray, n_cols: int) -> None:
         indptr, indices = np.ascontiguousarray(indptr, np.int64), np.asarray(indices)
         if not len(indptr) or indptr[0] or indptr[-1] > len(indices) or (np.diff(indptr) < 0).any():
-            raise ValueError("indptr must rise from 0 to at most the length of indices.")
+            raise InputError("indptr must rise from 0 to at most the length of indices.")
         n_rows, indices = len(indptr) - 1, indices[: indptr[-1]]
         if max(n_rows, n_cols) >= 2**31:
-            raise ValueError(f"a graph of {n_rows} x {n_cols} is past the limit of 2**31 a side.")
+            raise InputError(f"a graph of {n_rows} x {n_cols} is past the limit of 2**31 a side.")
         if len(indices) and not 0 <= indices.min() <= indices.max() < n_cols:
-            raise ValueError(f"indices must lie between 0 and {n_cols - 1}.")
+            raise InputError(f"indices must lie between 0 and {n_cols - 1}.")
         self.indptr, self.indices = indptr, np.ascontiguousarray(indices, np.int32)
         self.col_of = np.full(n_rows, -1, np.int32)
         self.row_of = np.full(n_cols, -1, np.int32)
@@ -228,11 +229,11 @@ def ordered_matching(
     graph = _Graph(indptr, indices, n_cols)
     order = np.ascontiguousarray(order, np.int64)
     if len(order) and not 0 <= order.min() <= order.max() < len(graph.col_of):
-        raise ValueError(f"order must list rows between 0 and {len(graph.col_of) - 1}.")
+        raise InputError(f"order must list rows between 0 and {len(graph.col_of) - 1}.")
     if hints is not None:
         hints = np.ascontiguousarray(hints, np.int64)
         if len(hints) != len(graph.indices) or hints.max(initial=-1) >= len(hints):
-            raise ValueError("hints must hold the position of an edge, or -1, for each edge.")
+            raise InputError("hints must hold the position of an edge, or -1, for each edge.")
     graph.augment(order, _REOPEN, graph.gates(0), hints)
     return graph.col_of.astype(np.int64)
 
@@ -259,7 +260,7 @@ def vertex_cover(
     graph.row_of[graph.col_of[matched]] = matched
     cols = graph.levels() != _CLOSED
     if (graph.row_of[cols] < 0).any():
-        raise ValueError("matching is not maximum: one more pair can be made.")
+        raise InputError("matching is not maximum: one more pair can be made.")
     rows = graph.col_of >= 0
     rows[graph.row_of[cols]] = False
     return rows, cols

@@ -22,6 +22,7 @@ from matchless.costs.reading import WIDEST
 from matchless.costs.tiled import FunctionCost
 from matchless.runtime.checks import real_array
 from matchless.runtime.devices import choose_device
+from matchless.runtime.errors import InputError, InputTypeError
 from matchless.runtime.run import Run
 from matchless.runtime.threads import spans
 
@@ -88,9 +89,9 @@ def verify(
         1.0
     """
     if not isinstance(result, Matching):
-        raise TypeError(f"result must be a Matching, but is a {type(result).__name__}.")
+        raise InputTypeError(f"result must be a Matching, but is a {type(result).__name__}.")
     if y is None and any(option is not None for option in (metric, calipers, covariance)):
-        raise ValueError("metric, calipers and covariance need both x and y, not a cost matrix.")
+        raise InputError("metric, calipers and covariance need both x and y, not a cost matrix.")
     limit = check_limit(max_cost)
     with Run(threads, choose_device(device, x, y), None, progress, description="Checking") as run:
         given = GivenMatrix(x, maximize, limit, run) if y is None else None

@@ -9,6 +9,7 @@ from matchless.assignment.solver import solve
 from matchless.assignment.transport import Solution, Transport
 from matchless.costs.given import EXACT, GivenMatrix
 from matchless.costs.reading import WIDEST
+from matchless.runtime.errors import InputError
 from matchless.runtime.run import Run
 
 TOO_WIDE = (
@@ -26,7 +27,7 @@ def refine(given: GivenMatrix, constraints: Constraints, rough: Solution, run: R
     duals = (rough.row_duals, rough.col_duals)
     largest = max(np.abs(values).max(initial=0) for values in (*duals, rough.lots.costs))
     if constraints.goal not in ("rows", "columns") or largest >= WIDEST:
-        raise ValueError(TOO_WIDE)
+        raise InputError(TOO_WIDE)
     rows, cols = next(constraints.parts())
     shifts = np.floor(duals[0]).astype(np.int64), np.floor(duals[1]).astype(np.int64)
     clip = EXACT / 2**6

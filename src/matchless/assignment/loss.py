@@ -7,6 +7,7 @@ from matchless.assignment.api import match
 from matchless.assignment.batch import assign_batch, fits
 from matchless.runtime.checks import finite_array
 from matchless.runtime.devices import is_tensor
+from matchless.runtime.errors import InputError, InputTypeError
 from matchless.runtime.threads import spans
 
 if TYPE_CHECKING:
@@ -77,22 +78,22 @@ def _check(x: "Tensor", y: "Tensor", metric: str, reduction: str) -> None:
     for name, side in (("x", x), ("y", y)):
         if not is_tensor(side) or side.is_complex():
             found = side.dtype if is_tensor(side) else type(side).__name__
-            raise TypeError(f"{name} must be a torch tensor of real numbers, but is {found}.")
+            raise InputTypeError(f"{name} must be a torch tensor of real numbers, but is {found}.")
     if x.ndim not in (2, 3) or (x.ndim, x.shape[:-2], x.shape[-1:]) != (
         y.ndim,
         y.shape[:-2],
         y.shape[-1:],
     ):
-        raise ValueError(
+        raise InputError(
             "x and y must have the shapes (b, n, d) and (b, m, d), or (n, d) and (m, d), "
             f"but have {tuple(x.shape)} and {tuple(y.shape)}."
         )
     if x.device != y.device:
-        raise ValueError(f"x and y must be on one device, but are on {x.device} and {y.device}.")
+        raise InputError(f"x and y must be on one device, but are on {x.device} and {y.device}.")
     if metric not in _PAIR_COSTS:
-        raise ValueError(f"metric must be one of {', '.join(_PAIR_COSTS)}, but is {metric!r}.")
+        raise InputError(f"metric must be one of {', '.join(_PAIR_COSTS)}, but is {metric!r}.")
     if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', but is {reduction!r}.")
+        raise InputError(f"reduction must be 'mean', 'sum' or 'none', but is {reduction!r}.")
 
 
 def _real_points(
@@ -104,7 +105,7 @@ def _real_points(
     if mask is not None:
         mask = torch.as_tensor(mask, device=points.device)
         if mask.dtype != torch.bool or mask.shape != points.shape[:-1]:
-            raise ValueError(
+            raise InputError(
                 f"{name}_mask must hold booleans in the shape {tuple(points.shape[:-1])}, "
                 f"but holds {mask.dtype} in the shape {tuple(mask.shape)}."
             )
@@ -115,7 +116,7 @@ def _real_points(
         lengths = points.norm(dim=-1, keepdim=True, dtype=torch.float64)
         if not lengths.all():
             place = ", ".join(str(index) for index in (lengths == 0).nonzero()[0, :-1].tolist())
-            raise ValueError(f"{name}[{place}] is all zeros, so it has no cosine distance.")
+            raise InputError(f"{name}[{place}] is all zeros, so it has no cosine distance.")
         points = (points / lengths).to(points.dtype)
     batch = points if points.ndim == 3 else points[None]
     if mask is None:

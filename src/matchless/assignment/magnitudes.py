@@ -10,6 +10,7 @@ from matchless.assignment.transport import Lots
 from matchless.assignment.units import Units
 from matchless.costs.base import Cost
 from matchless.costs.given import EXACT, GivenFunction, GivenMatrix
+from matchless.runtime.errors import InputError
 from matchless.runtime.run import Run
 
 
@@ -35,7 +36,7 @@ def solve_given(
         if given.span > EXACT and not cost.whole and solution.finished and len(solution.lots.rows):
             solution = refine(given, constraints, solution, run)
         elif cost.whole and largest > 4 * EXACT:
-            raise ValueError(TOO_WIDE)
+            raise InputError(TOO_WIDE)
         return answer._replace(solution=solution), cost
 
     # Huge costs in the answer may have drowned the small ones. Scaled down together, they still

@@ -8,6 +8,7 @@ import numpy as np
 
 from matchless.assignment.transport import Lots
 from matchless.runtime.checks import finite_array, real_number
+from matchless.runtime.errors import InputError, InputTypeError
 
 MOST_MEMBERS = 2**29  # On one side, so that rows, columns and pairs together fit 32-bit links.
 
@@ -23,7 +24,7 @@ def check_limit(max_cost: Any) -> float:
 def check_size(shape: tuple[int, ...]) -> None:
     """Refuse a problem past the stated limit."""
     if max(shape, default=0) > MOST_MEMBERS:
-        raise ValueError(
+        raise InputError(
             f"a side may have at most {MOST_MEMBERS:,} members, but the shape is {shape}."
         )
 
@@ -64,12 +65,12 @@ class Constraints:
         """Check the options of ``match`` or ``assign`` for a problem of this ``shape``."""
         check_size(shape)
         if maximize and (max_cost is not None or unmatched_cost is not None):
-            raise ValueError(
+            raise InputError(
                 "maximize cannot be combined with max_cost or unmatched_cost; "
                 "negate the scores and minimise."
             )
         if partial and unmatched_cost is not None:
-            raise ValueError(
+            raise InputError(
                 "partial asks for as many pairs as possible, and unmatched_cost only for those "
                 "worth their cost; choose one."
             )
@@ -155,12 +156,12 @@ def _places(capacity: Any, name: str, size: int) -> np.ndarray:
         return np.ones(size, np.int64)
     places = finite_array(capacity, name)
     if places.shape not in ((), (size,)):
-        raise ValueError(
+        raise InputError(
             f"{name} must be one number or {size} numbers, but its shape is {places.shape}."
         )
     if len(bad := np.flatnonzero((places < 0) | (places != np.floor(places)))):
         place = f"{name}[{bad[0]}]" if places.ndim else name
-        raise ValueError(
+        raise InputError(
             f"{place} is {places.flat[bad[0]]}; a capacity is a whole number from 0 up."
         )
     return np.broadcast_to(np.minimum(places, 2.0**53, dtype=float).astype(np.int64), size).copy()
@@ -174,13 +175,15 @@ def _missing(label: Any) -> bool:
 
 def _labels(groups: Any, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
     if not isinstance(groups, tuple | list | np.ndarray) or len(groups) != 2:
-        raise TypeError("groups must be two sequences: a label for each row, and for each column.")
+        raise InputTypeError(
+            "groups must be two sequences: a label for each row, and for each column."
+        )
     numbers: dict[Any, int] = {}
     sides = []
     for side, (labels, size) in enumerate(zip(groups, shape, strict=True)):
         labels = np.asarray(labels.tolist() if hasattr(labels, "cpu") else labels, dtype=object)
         if labels.ndim not in (1, 2) or len(labels) != size:
-            raise ValueError(
+            raise InputError(
                 f"groups[{side}] must have {size} labels, but its shape is {labels.shape}."
             )
         keys = labels.tolist() if labels.ndim == 1 else list(map(tuple, labels.tolist()))
@@ -189,5 +192,5 @@ def _labels(groups: Any, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray
         for key, number in list(numbers.items())[known:]:
             if any(map(_missing, key if isinstance(key, tuple) else (key,))):
                 at = np.argmax(sides[side] == number)
-                raise ValueError(f"groups[{side}][{at}] is missing; give it a label.")
+                raise InputError(f"groups[{side}][{at}] is missing; give it a label.")
     return sides[0], sides[1]

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from matchless.runtime.errors import InputError
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Matching:
@@ -49,7 +51,7 @@ class Matching:
         )
 
 
-class InfeasibleError(ValueError):
+class InfeasibleError(InputError):
     """The side that must be filled cannot be.
 
     Attributes:
@@ -60,7 +62,8 @@ class InfeasibleError(ValueError):
     """
 
     def __init__(self, rows: np.ndarray, cols: np.ndarray, side: str = "rows") -> None:
-        super().__init__(rows, cols, side)
+        super().__init__("")
+        self.args = (rows, cols, side)
         self.rows, self.cols, self.side = rows, cols, side
 
     def __str__(self) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from matchless.assignment.problem import Constraints
 from matchless.assignment.result import Matching
+from matchless.runtime.errors import InputError, InputTypeError
 
 
 def total(costs: np.ndarray) -> float:
@@ -79,12 +80,12 @@ class Units(NamedTuple):
         if earlier is None:
             return None
         if not isinstance(earlier, Matching):
-            raise TypeError(
+            raise InputTypeError(
                 f"warm_start must be an earlier Matching, but is a {type(earlier).__name__}."
             )
         shape = len(self.constraints.supply), len(self.constraints.capacity)
         if (len(earlier.row_duals), len(earlier.col_duals)) != shape:
-            raise ValueError(
+            raise InputError(
                 f"warm_start is from a problem of {len(earlier.row_duals)} x "
                 f"{len(earlier.col_duals)}, but this one is {shape[0]} x {shape[1]}."
             )

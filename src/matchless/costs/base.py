@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from matchless.costs.selection import Selection
-from matchless.runtime.run import Run, serial_blas
-from matchless.runtime.threads import spans
+from matchless.runtime.run import Run
+from matchless.runtime.threads import serial_blas, spans
 
 Index = np.ndarray | slice
 

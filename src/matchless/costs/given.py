@@ -13,6 +13,7 @@ from matchless.costs.reading import Reading
 from matchless.costs.sparse import SparseCost
 from matchless.costs.tiled import FunctionCost
 from matchless.runtime.checks import real_array
+from matchless.runtime.errors import InputError
 from matchless.runtime.threads import Workers, spans
 
 EXACT = 2**50  # Integer costs that span less than this are solved in float64 without rounding.
@@ -27,7 +28,7 @@ def is_sparse(value: object) -> bool:
 def canonical_csr(matrix: Any, name: str) -> Any:
     """Return ``matrix`` as sorted CSR with repeated entries summed and stored zeros kept."""
     if matrix.ndim != 2:
-        raise ValueError(f"{name} must have 2 dimensions, but its shape is {matrix.shape}.")
+        raise InputError(f"{name} must have 2 dimensions, but its shape is {matrix.shape}.")
     real_array(np.empty(0, matrix.dtype), name)
     if matrix.format == "dia":  # Converting this format drops zeros, so convert positions.
         places = np.arange(1, matrix.data.size + 1).reshape(matrix.data.shape)
@@ -113,7 +114,7 @@ class GivenMatrix:
         if self._sparse:
             i, j = np.searchsorted(self.matrix.indptr, i, side="right") - 1, self.matrix.indices[i]
         found = "NaN" if value != value else f"{value:+}"
-        raise ValueError(
+        raise InputError(
             f"matrix contains invalid numeric entries: cost[{i}, {j}] is {found}. "
             f"To forbid a pair, use {'-inf, since maximize is set' if maximize else 'inf'}."
         )

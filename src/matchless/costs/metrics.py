@@ -11,7 +11,8 @@ from matchless.costs.given import canonical_csr, is_sparse
 from matchless.costs.tiled import FunctionCost, SparseRowCost
 from matchless.costs.vectors import VectorCost
 from matchless.runtime.checks import finite_array, real_array, real_number
-from matchless.runtime.run import serial_blas
+from matchless.runtime.errors import InputError, InputTypeError
+from matchless.runtime.threads import serial_blas
 
 Metric = str | Callable[[Any, Any], Any]
 
@@ -38,11 +39,11 @@ def metric_cost(
 ) -> Cost:
     """Check the arguments of ``match``, and return the cost to minimise."""
     if not callable(metric) and (not isinstance(metric, str) or metric not in METRICS):
-        raise ValueError(
+        raise InputError(
             f"metric must be a function or one of {', '.join(METRICS)}, but is {metric!r}."
         )
     if covariance is not None and metric != "mahalanobis":
-        raise ValueError("covariance has a meaning only with metric='mahalanobis'.")
+        raise InputError("covariance has a meaning only with metric='mahalanobis'.")
     y, names = _align(x, y)
     x, y = _side(x, "x", callable(metric)), _side(y, "y", callable(metric))
     sign = -1.0 if maximize else 1.0
@@ -53,12 +54,12 @@ def metric_cost(
             side if side.shape[0] else np.empty((0, max(x.shape[1], y.shape[1]))) for side in (x, y)
         )
     if x.shape[1] != y.shape[1]:
-        raise ValueError(
+        raise InputError(
             f"x and y must have the same width, but x has {x.shape[1]} columns "
             f"and y has {y.shape[1]}."
         )
     if not x.shape[1] and x.shape[0] and y.shape[0]:
-        raise ValueError("x and y have no columns to compare.")
+        raise InputError("x and y have no columns to compare.")
     limits = _calipers(calipers, x, y, names)
     rule = Rule(METRICS[metric].kind, sign * METRICS[metric].factor, limit)
     if is_sparse(x) or is_sparse(y):
@@ -83,7 +84,7 @@ def _align(x: Any, y: Any) -> tuple[Any, list[Any]]:
         if any(
             name in others and name != other for name, other in zip(names, others, strict=False)
         ):
-            raise ValueError(
+            raise InputError(
                 f"x has the columns {names} and y has {others}; select the same from both."
             )
     return y, names or others
@@ -100,7 +101,7 @@ def _side(values: Any, name: str, opaque: bool) -> Any:
     array = real_array(values, name)
     array = array[:, None] if array.ndim == 1 else array
     if array.ndim != 2 and not (opaque and array.ndim):
-        raise ValueError(f"{name} must have one row for each item, but its shape is {array.shape}.")
+        raise InputError(f"{name} must have one row for each item, but its shape is {array.shape}.")
     if array.dtype.kind == "f" and array.size and not opaque:
         low, high = float(array.min()), float(array.max())
         if not -_LARGEST <= low <= high <= _LARGEST:
@@ -111,7 +112,7 @@ def _side(values: Any, name: str, opaque: bool) -> Any:
 
 def _refuse(place: str, value: float) -> None:
     found = "NaN" if np.isnan(value) else value
-    raise ValueError(
+    raise InputError(
         f"{place} is {found}; every value must be finite and at most {_LARGEST:g} in size."
     )
 
@@ -127,7 +128,7 @@ def _near_zero(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _check_lengths(lengths: np.ndarray, name: str) -> None:
     if not lengths.all():
         row = np.argmin(lengths)
-        raise ValueError(f"row {row} of {name} is a zero vector, whose cosine is undefined.")
+        raise InputError(f"row {row} of {name} is a zero vector, whose cosine is undefined.")
 
 
 def _unit(points: np.ndarray, name: str) -> np.ndarray:
@@ -152,18 +153,18 @@ def _whiten(x: np.ndarray, y: np.ndarray, covariance: Any) -> tuple[np.ndarray, 
         else:
             matrix = np.atleast_2d(finite_array(covariance, "covariance")).astype(np.float64)
             if matrix.shape != (d, d):
-                raise ValueError(f"covariance must be {d} x {d}, but its shape is {matrix.shape}.")
+                raise InputError(f"covariance must be {d} x {d}, but its shape is {matrix.shape}.")
         scales = np.sqrt(np.abs(np.diagonal(matrix)))
         scales[scales == 0] = np.inf
         correlation = matrix / scales / scales[:, None]
         variances, axes = np.linalg.eigh(correlation)
         if variances[0] < -1e-6 or not np.allclose(correlation, correlation.T, atol=1e-6):
-            raise ValueError(
+            raise InputError(
                 "covariance must be symmetric, with no negative variance in any direction."
             )
         varied = variances > 1e-12 * d  # Columns that repeat others add nothing.
         if not varied.any():
-            raise ValueError("the Mahalanobis distance is undefined, since no column varies.")
+            raise InputError("the Mahalanobis distance is undefined, since no column varies.")
         transform = axes[:, varied] / np.sqrt(variances[varied]) / scales[:, None]
         return x @ transform, y @ transform
 
@@ -172,7 +173,7 @@ def _sparse_cost(x: Any, y: Any, metric: str, rule: Rule, calipers: Calipers) ->
     from scipy.sparse import csr_array
 
     if metric == "mahalanobis":
-        raise ValueError("metric='mahalanobis' needs dense rows; convert them with .toarray().")
+        raise InputError("metric='mahalanobis' needs dense rows; convert them with .toarray().")
     x, y = (csr_array(side, dtype=np.float64) for side in (x, y))
     used = np.unique(np.r_[x.indices, y.indices])  # Hashed features can number billions.
     x, y = (
@@ -209,14 +210,14 @@ def _calipers(calipers: Any, x: Any, y: Any, names: list[Any]) -> Calipers:
     if not isinstance(calipers, list | tuple) or not all(
         isinstance(caliper, list | tuple) and len(caliper) == 3 for caliper in calipers
     ):
-        raise TypeError(
+        raise InputTypeError(
             "calipers must be {column: width}, or a list of (x values, y values, width)."
         )
     left, right = (np.empty((len(calipers), side.shape[0])) for side in (x, y))
     for c, caliper in enumerate(calipers):
         sides = [finite_array(caliper[s], f"calipers[{c}][{s}]", ndim=1) for s in (0, 1)]
         if (len(sides[0]), len(sides[1])) != (x.shape[0], y.shape[0]):
-            raise ValueError(
+            raise InputError(
                 f"calipers[{c}] must have one value for each row of x and of y, {x.shape[0]} and "
                 f"{y.shape[0]}, but has {len(sides[0])} and {len(sides[1])}."
             )
@@ -232,4 +233,4 @@ def _column(key: Any, width: int, names: list[Any]) -> int:
     if isinstance(key, int | np.integer) and -width <= key < width:
         return int(key)
     known = f"the columns are {names}" if names else f"there are {width} columns, without names"
-    raise ValueError(f"calipers names the column {key!r}, but {known}.")
+    raise InputError(f"calipers names the column {key!r}, but {known}.")

@@ -8,6 +8,7 @@ from matchless.costs.given import canonical_csr
 from matchless.costs.metrics import metric_cost
 from matchless.runtime.checks import whole_number
 from matchless.runtime.devices import choose_device
+from matchless.runtime.errors import InputError
 from matchless.runtime.run import Run
 from matchless.runtime.threads import spans
 
@@ -42,7 +43,7 @@ def top_k(
     hidden, keys = np.zeros(n, np.int64), np.empty(0, np.int64)
     if exclude is not None:
         if exclude.shape != (n, m):
-            raise ValueError(f"exclude must be {n} x {m}, but its shape is {exclude.shape}.")
+            raise InputError(f"exclude must be {n} x {m}, but its shape is {exclude.shape}.")
         exclude = canonical_csr(exclude, "exclude")
         hidden = np.diff(exclude.indptr)
         keys = np.repeat(np.arange(n), hidden) * m + exclude.indices

@@ -12,6 +12,7 @@ from matchless.costs.base import Cost, Index, positions
 from matchless.costs.distances import CITY, DOT, ROOT, Calipers, Rule
 from matchless.costs.reading import Reading
 from matchless.runtime.checks import real_array
+from matchless.runtime.errors import InputError
 from matchless.runtime.kernel import kernel
 
 
@@ -73,14 +74,14 @@ class FunctionCost(TiledCost):
         answer = self.function(self.sides[0][rows], self.sides[1][cols])
         block = real_array(answer, "what metric returns")
         if block.shape != (len(rows), len(cols)):
-            raise ValueError(
+            raise InputError(
                 f"metric must return one cost for each pair: for {len(rows)} rows of x and "
                 f"{len(cols)} rows of y it returned the shape {block.shape}."
             )
         if not (valid := self.reading.factor * block > -np.inf).all():
             i, j = np.argwhere(~valid)[0]
             found = "NaN" if np.isnan(block[i, j]) else block[i, j]
-            raise ValueError(f"metric gave {found} for row {rows[i]} of x and row {cols[j]} of y.")
+            raise InputError(f"metric gave {found} for row {rows[i]} of x and row {cols[j]} of y.")
         # The limit acts on the costs as given, before any is cut down.
         limited = self.reading._replace(limit=self.limit)
         return limited(block.T if self._flipped else block)

@@ -9,8 +9,8 @@ from matchless.costs.distances import CITY, DOT, ROOT, SQUARE, Calipers, Rule, l
 from matchless.costs.products import ProductScan
 from matchless.costs.tree import TreeScan
 from matchless.runtime.kernel import kernel
-from matchless.runtime.run import Run, serial_blas
-from matchless.runtime.threads import spans
+from matchless.runtime.run import Run
+from matchless.runtime.threads import serial_blas, spans
 
 _TREE_DIMENSIONS = 12
 _SKETCH_DIMENSIONS = 8

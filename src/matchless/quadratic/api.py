@@ -14,8 +14,7 @@ from matchless.quadratic.population import MEMBERS, Search
 from matchless.quadratic.problem import Problem
 from matchless.runtime.checks import finite_array, real_number, whole_number
 from matchless.runtime.progress import Progress
-from matchless.runtime.run import serial_blas
-from matchless.runtime.threads import Workers
+from matchless.runtime.threads import Workers, serial_blas
 
 MAX_SIZE = 10_000
 _LARGEST_VALUE = 1e140  # A sum of products of two such values is still finite.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from matchless.runtime.devices import is_tensor
+from matchless.runtime.errors import InputError, InputTypeError, Option
 
 
 def real_array(value: Any, name: str, ndim: int | None = None) -> np.ndarray:
@@ -19,7 +20,7 @@ def real_array(value: Any, name: str, ndim: int | None = None) -> np.ndarray:
         if value.is_floating_point() and value.element_size() < 4:
             value = value.float()  # NumPy has no bfloat16.
     if np.ma.isMaskedArray(value) and np.ma.is_masked(value):
-        raise ValueError(f"{name} has masked entries; fill them first.")
+        raise InputError(f"{name} has masked entries; fill them first.")
     try:
         array = np.asarray(value)
         if array.dtype == object:
@@ -28,11 +29,11 @@ def real_array(value: Any, name: str, ndim: int | None = None) -> np.ndarray:
             integers = all(isinstance(item, numbers.Integral) for item in array.flat)
             array = array.astype(np.int64 if integers else np.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+        raise InputError(f"{name} must be a rectangular array of real numbers: {error}") from None
     if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, but its type is {array.dtype}.")
+        raise InputTypeError(f"{name} must hold real numbers, but its type is {array.dtype}.")
     if ndim is not None and array.ndim != ndim:
-        raise ValueError(f"{name} must have {ndim} dimensions, but its shape is {array.shape}.")
+        raise InputError(f"{name} must have {ndim} dimensions, but its shape is {array.shape}.")
     return array
 
 
@@ -43,25 +44,32 @@ def finite_array(value: Any, name: str, ndim: int | None = None) -> np.ndarray:
         position = np.unravel_index(np.argmin(finite), array.shape)
         place = ", ".join(str(index) for index in position)
         found = "NaN" if np.isnan(array[position]) else array[position]
-        raise ValueError(f"{name}[{place}] is {found}; every value must be finite.")
+        raise InputError(f"{name}[{place}] is {found}; every value must be finite.")
     return array
 
 
-def whole_number(value: Any, name: str, least: int = 0) -> int:
+def _refusal(kind: type[InputError], name: str, rule: str, value: object) -> InputError:
+    shown = repr(value) if kind is InputTypeError else str(value)
+    return kind(
+        "{option} must be {rule}, but is {value}.", option=Option(name), rule=rule, value=shown
+    )
+
+
+def whole_number(value: object, name: str, least: int = 0) -> int:
     """Return ``value`` as an int of at least ``least``."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be a whole number, but is {value!r}.")
+        raise _refusal(InputTypeError, name, "a whole number", value)
     if int(value) < least:
-        raise ValueError(f"{name} must be at least {least}, but is {value}.")
+        raise _refusal(InputError, name, f"at least {least}", value)
     return int(value)
 
 
-def real_number(value: Any, name: str, least: float = -math.inf) -> float:
+def real_number(value: object, name: str, least: float = -math.inf) -> float:
     """Return ``value`` as a finite float of at least ``least``."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, but is {value!r}.")
+        raise _refusal(InputTypeError, name, "a number", value)
     if not math.isfinite(value):
-        raise ValueError(f"{name} must be finite, but is {value}.")
+        raise _refusal(InputError, name, "finite", value)
     if float(value) < least:
-        raise ValueError(f"{name} must be at least {least:g}, but is {value}.")
+        raise _refusal(InputError, name, f"at least {least:g}", value)
     return float(value)

@@ -4,7 +4,9 @@ import re
 import sys
 from typing import Any
 
+from matchless.runtime.errors import InputError, Option
 from matchless.runtime.extras import require
+from matchless.runtime.types import Device
 
 
 def is_tensor(value: object) -> bool:
@@ -13,7 +15,7 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def choose_device(device: Any, *inputs: Any) -> str:
+def choose_device(device: Device, *inputs: Any) -> str:
     """Return ``"cpu"`` or ``"cuda:N"``: the device asked for, or else where the inputs live."""
     if device is None:
         on_gpu = [value.device for value in inputs if is_tensor(value) and value.is_cuda]
@@ -22,11 +24,21 @@ def choose_device(device: Any, *inputs: Any) -> str:
     if name == "cpu":
         return name
     if not re.fullmatch(r"cuda(:\d+)?", name):
-        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', but is {name!r}.")
+        raise InputError(
+            "{option} must be 'cpu', 'cuda' or 'cuda:N', but is {name!r}.",
+            option=Option("device"),
+            name=name,
+        )
     require("torch")
     import torch
 
     count = torch.cuda.device_count()
     if int(name[5:] or 0) >= count:
-        raise ValueError(f"device is {name!r}, but torch sees {count} GPUs; use device='cpu'.")
+        raise InputError(
+            "{option} is {name!r}, but torch sees {count} GPUs; use {remedy}.",
+            option=Option("device"),
+            name=name,
+            count=count,
+            remedy=Option("device", "cpu"),
+        )
     return name if ":" in name else f"cuda:{torch.cuda.current_device()}"

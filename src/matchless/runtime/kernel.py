@@ -1,10 +1,13 @@
 """The one way that Matchless compiles a function."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
+
+from matchless.runtime.cache import KernelCache
 
 Function = Callable[..., Any]
 # Casts for use in kernels. An unsigned index spares the test for a negative one.
@@ -14,18 +17,18 @@ unsigned: Function = np.uint64
 
 def _compile(function: Function, **options: Any) -> Function:
     options.update(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # No cache folder can be written.
-        return numba.njit(**options)(function)
+    compiled: Any = numba.njit(**options)(function)
+    # Numba raises RuntimeError where no folder can be written, and the sources may be in a zip.
+    with suppress(RuntimeError, OSError):
+        compiled._cache = KernelCache(function)
+    return compiled
 
 
 def kernel(function: Function) -> Function:
     """Compile ``function`` on first use, without the GIL, cached where a cache can be written.
 
     A kernel does a bounded piece of work, fills its caller's arrays and returns at most a scalar,
-    so that Ctrl-C lands between calls. The cache watches one file only: keep kernels that call
-    each other together, or delete ``__pycache__`` after editing one that is called from elsewhere.
+    so that Ctrl-C lands between calls.
     """
     return _compile(function)
 
@@ -36,3 +39,17 @@ def summing_kernel(function: Function) -> Function:
     Infinity and NaN keep their meaning.
     """
     return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def bare_kernel(function: Function) -> Function:
+    """Like ``kernel``, for one that allocates nothing and so needs no reference counts.
+
+    Passing it a named tuple of arrays is then free. Otherwise Numba would count a reference to
+    each array, atomically, on every call.
+    """
+    return _compile(function, _nrt=False)
+
+
+def step(function: Function) -> Function:
+    """Like ``bare_kernel``, for a step of another kernel, into which it is inlined."""
+    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)

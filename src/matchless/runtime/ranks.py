@@ -3,11 +3,17 @@
 import sys
 
 
+def has_group() -> bool:
+    """Return whether this process belongs to a process group."""
+    distributed = sys.modules.get("torch.distributed")
+    return distributed is not None and distributed.is_available() and distributed.is_initialized()
+
+
 def rank_and_size() -> tuple[int, int]:
     """Return this process's rank and the number of ranks: ``(0, 1)`` without a process group."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is None or not distributed.is_available() or not distributed.is_initialized():
+    if not has_group():
         return 0, 1
+    distributed = sys.modules["torch.distributed"]
     return distributed.get_rank(), distributed.get_world_size()
 
 

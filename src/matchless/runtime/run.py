@@ -1,17 +1,19 @@
-"""How one job runs: its threads, device, ranks, deadline and progress bar."""
+"""How one job runs: its threads, device, ranks, deadline, seed and progress bar."""
 
 import math
-import threading
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
-from matchless.runtime.checks import real_number
+import numpy as np
+
+from matchless.runtime.checks import real_number, whole_number
+from matchless.runtime.errors import InputError, Option
 from matchless.runtime.progress import Progress
-from matchless.runtime.ranks import rank_and_size, share
-from matchless.runtime.threads import Item, Result, Workers
+from matchless.runtime.ranks import has_group, rank_and_size, share
+from matchless.runtime.threads import Item, Result, Workers, limit_blas
 
 
 class OutOfTime(Exception):
@@ -19,15 +21,18 @@ class OutOfTime(Exception):
 
 
 class Run(Workers):
-    """The means of one job, as a context manager.
+    """The running options of one job, as a context manager. They mean the same in every method.
 
     Args:
         threads: The most threads to use, or ``None`` for all cores.
         device: A name from ``choose_device``.
-        time_limit: Seconds from now after which ``check`` raises ``OutOfTime``.
+        time_limit: Seconds from now after which ``check`` raises ``OutOfTime``. ``None`` and
+            ``inf`` set no limit.
         progress: Whether to show a bar, or ``None`` to show it in a terminal.
-        distributed: Whether the ranks of ``torch.distributed`` share the job.
+        distributed: Whether the ranks of ``torch.distributed`` share the job. A process
+            group must then exist. Without this, a group that does exist is left alone.
         description: What the bar says at first.
+        seed: What ``random`` starts from.
     """
 
     def __init__(
@@ -38,9 +43,16 @@ class Run(Workers):
         progress: bool | None = False,
         distributed: bool = False,
         description: str = "Matching",
+        seed: int | None = None,
     ) -> None:
         super().__init__(threads)
+        if distributed and not has_group():
+            raise InputError(
+                "{option} needs a process group; call torch.distributed.init_process_group first.",
+                option=Option("distributed", True),
+            )
         self.device = device
+        self.seed = None if seed is None else whole_number(seed, "seed")
         self.rank, self.ranks = rank_and_size() if distributed else (0, 1)
         self.bar = Progress(description, total=1, show=progress if self.rank == 0 else False)
         self.deadline = math.inf
@@ -50,6 +62,29 @@ class Run(Workers):
         self._closed = False
         self._done = self._goal = 0.0
         self._part = (0.0, 1.0)
+
+    def random(self) -> np.random.Generator:
+        """Return a new generator that starts from the seed, or from fresh entropy without one."""
+        return np.random.default_rng(self.seed)
+
+    @contextmanager
+    def limit_libraries(self) -> Iterator[None]:
+        """Hold BLAS and torch, as far as they are imported by now, to this job's threads."""
+        torch = sys.modules.get("torch")
+        before = torch.get_num_threads() if torch else 0
+        with limit_blas(self.count):
+            if torch is None or before <= self.count:
+                yield
+                return
+            torch.set_num_threads(self.count)
+            try:
+                yield
+            finally:
+                torch.set_num_threads(before)
+
+    def seconds_left(self) -> float:
+        """Return the time until the deadline, which is infinite without a limit."""
+        return self.deadline - time.monotonic()
 
     def late(self) -> bool:
         """Return whether time is up. Ranks learn that together, in ``map_shared``."""
@@ -93,31 +128,3 @@ class Run(Workers):
         super().__exit__(*error)
         self.bar.__exit__(*error)
         self.uploads.clear()
-
-
-_blas_lock = threading.Lock()
-_blas_limits: list[Any] = []
-
-
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread, so that workers can each call it, and results do not vary.
-
-    The setting belongs to the process, so the last job to leave is the one that restores it.
-    """
-    with _blas_lock:
-        _blas_limits.append(_blas_limits[0] if _blas_limits else _blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            limit = _blas_limits.pop()
-            if not _blas_limits:
-                limit.restore_original_limits()

@@ -9,18 +9,19 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils, config
+from numba.core import cgutils, codegen, config
 from numba.extending import models, overload, register_model
 
 intrinsic: Any = extending.intrinsic  # Its callers leave out the first parameter.
 _INDEX = ir.IntType(32)
 _WORD = ir.IntType(64)
 _CPU: Any = config
-_FEATURES = _CPU.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+# The features that Numba compiles for, which are part of the key of the kernel cache.
+_FEATURES = codegen.get_host_cpu_features() if _CPU.CPU_FEATURES is None else _CPU.CPU_FEATURES
 # Six vectors of this size, and one more, fit the processor's registers.
-PANEL_BYTES = 256 if "+avx512f" in _FEATURES and _CPU.CPU_NAME != "generic" else 64
+PANEL_BYTES = 256 if "+avx512f" in _FEATURES else 64
 
 
 class Vector(types.Type):

@@ -1,15 +1,19 @@
-"""Spreading kernels over threads.
+"""Spreading kernels over threads, and limiting the threads of BLAS.
 
 Kernels are serial and release the GIL. A short-lived pool drives them, which is safe after a fork
 and from several threads at once, as Numba's own threading layers are not.
 """
 
-import os
-from collections.abc import Callable, Iterable
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self, TypeVar
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
+from typing import Any, Self, TypeVar
 
 from matchless.runtime.checks import whole_number
+from matchless.runtime.machine import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -19,7 +23,7 @@ def thread_count(threads: int | None) -> int:
     """Return ``threads``, or for ``None`` the number of cores that this process may use."""
     if threads is not None:
         return whole_number(threads, "threads", least=1)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return usable_cores()
 
 
 def spans(count: int, size: int) -> list[slice]:
@@ -54,3 +58,48 @@ class Workers:
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
             self._pool = None
+
+
+_blas_lock = threading.Lock()
+_blas_limits: list[int] = []  # One for each block that is running, in any thread.
+_blas_originals: dict[str, tuple[Any, int]] = {}
+
+
+@lru_cache(maxsize=1)
+def _blas_libraries(modules_loaded: int) -> list[Any]:
+    """Return the loaded BLAS libraries. An import may bring another, so it renews the search."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _apply_blas_limits() -> None:
+    for library in _blas_libraries(len(sys.modules)):
+        _blas_originals.setdefault(library.filepath, (library, library.num_threads))
+    for library, original in _blas_originals.values():
+        library.set_num_threads(min([original, *_blas_limits]))
+    if not _blas_limits:
+        _blas_originals.clear()
+
+
+@contextmanager
+def limit_blas(threads: int) -> Iterator[None]:
+    """Hold every BLAS that is loaded by now to at most ``threads``.
+
+    The setting belongs to the process, so the lowest limit of all running jobs holds, and the last
+    job to leave restores the original.
+    """
+    with _blas_lock:
+        _blas_limits.append(threads)
+        _apply_blas_limits()
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.remove(threads)
+            _apply_blas_limits()
+
+
+def serial_blas() -> AbstractContextManager[None]:
+    """Hold BLAS to one thread, so that workers can each call it, and results do not vary."""
+    return limit_blas(1)

@@ -14,6 +14,7 @@ from matchless.assignment.problem import Constraints, check_limit
 from matchless.assignment.result import InfeasibleError, Matching
 from matchless.runtime.checks import real_array
 from matchless.runtime.devices import choose_device, is_tensor
+from matchless.runtime.errors import InputError
 from matchless.runtime.extras import require
 from matchless.runtime.threads import thread_count
 
@@ -101,4 +102,4 @@ def _alone(k: int, cost: Any, maximize: bool, options: dict[str, Any], threads: 
         named.problem = k
         raise named from None
     except ValueError as error:
-        raise ValueError(f"costs[{k}]: {error}") from None
+        raise InputError(f"costs[{k}]: {error}") from None

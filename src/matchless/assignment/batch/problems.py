@@ -8,6 +8,7 @@ import numpy as np
 
 from matchless.runtime.checks import real_array
 from matchless.runtime.devices import is_tensor
+from matchless.runtime.errors import InputError, InputTypeError
 
 # Larger costs and duals are left to ``assign``: sums of floats might overflow, and sums of integers
 # might be rounded.
@@ -50,7 +51,7 @@ def matrices_of(costs: Any, device: str) -> Any:
     if hasattr(costs, "shape") and getattr(costs, "dtype", None) != np.dtype(object):
         return _array(costs, "costs", 3, device)
     if not isinstance(costs, Iterable):
-        raise TypeError(f"costs must be an array or a list of matrices, but is {costs!r}.")
+        raise InputTypeError(f"costs must be an array or a list of matrices, but is {costs!r}.")
     return [_array(cost, f"costs[{k}]", 2, device) for k, cost in enumerate(costs)]
 
 
@@ -111,12 +112,12 @@ def _checked_shapes(shapes: Any, largest: np.ndarray) -> np.ndarray:
     if shapes.size == 0 == len(largest):
         return largest
     if shapes.shape != largest.shape or shapes.dtype.kind not in "iu":
-        raise ValueError(
+        raise InputError(
             f"shapes must give whole numbers of rows and columns for {len(largest)} problems, "
             f"but holds {shapes.dtype} in the shape {shapes.shape}."
         )
     for k in np.flatnonzero(((shapes < 0) | (shapes > largest)).any(1))[:1]:
-        raise ValueError(
+        raise InputError(
             f"shapes[{k}] is {tuple(shapes[k].tolist())}, "
             f"which does not fit in its matrix of {tuple(largest[k].tolist())}."
         )
