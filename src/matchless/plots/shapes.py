@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from matchless.assignment.result import Matching
 from matchless.runtime.checks import finite_array
+from matchless.runtime.errors import InputError
 
 _UNMATCHED = (0.8, 0.8, 0.8)
 _MOST_POINTS = 100_000
@@ -25,7 +26,7 @@ def carried_colors(source: Any, target: Any, matches: Any) -> tuple[np.ndarray, 
         rows, cols = np.arange(len(source)), finite_array(matches, "matches", 1).astype(np.int64)
     in_range = (rows < len(source)).all() and ((cols >= 0) & (cols < len(target))).all()
     if len(rows) != len(cols) or not in_range:
-        raise ValueError(
+        raise InputError(
             f"matches must pair the {len(source):,} source points with the {len(target):,} "
             "target points."
         )
@@ -60,5 +61,5 @@ def plot_correspondence(source: Any, target: Any, matches: Any) -> Figure:
 def _solid(points: Any, name: str) -> np.ndarray:
     points = finite_array(points, name, 2)[:, :3].astype(np.float64)
     if points.size == 0:
-        raise ValueError(f"{name} has no points.")
+        raise InputError(f"{name} has no points.")
     return np.pad(points, ((0, 0), (0, 3 - points.shape[1])))

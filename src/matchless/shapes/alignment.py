@@ -17,6 +17,7 @@ from matchless.assignment.api import assign, match
 from matchless.assignment.batch import assign_batch
 from matchless.assignment.result import Matching
 from matchless.runtime.checks import real_number, whole_number
+from matchless.runtime.errors import InputError, Option
 from matchless.runtime.progress import Progress
 from matchless.runtime.threads import spans, thread_count
 from matchless.shapes.rigid import Pose, cloud, moment_poses, procrustes, random_poses
@@ -108,7 +109,11 @@ def align(
     source = cloud(source, "source")
     target = cloud(target, "target", source.shape[1])
     if max_distance is not None and real_number(max_distance, "max_distance") <= 0:
-        raise ValueError(f"max_distance must be positive, but is {max_distance}.")
+        raise InputError(
+            "{option} must be positive, but is {value}.",
+            option=Option("max_distance"),
+            value=max_distance,
+        )
     starts, threads = whole_number(starts, "starts"), thread_count(threads)
     random = np.random.default_rng(whole_number(seed, "seed"))
 
@@ -116,7 +121,7 @@ def align(
     here, there = source.mean(0), target.mean(0)
     radii = [np.sqrt(points.var(0).sum()) for points in (source, target)]
     if not np.isfinite(unit := max(radii) or 1.0):
-        raise ValueError("the coordinates are too large to square; scale them down.")
+        raise InputError("the coordinates are too large to square; scale them down.")
     x, y = (source - here) / unit, (target - there) / unit
     guesses = [Pose(np.eye(x.shape[1]), (here - there) / unit), *moment_poses(x, y, reflection)]
     # Where one cloud is only a part of the other, their centres do not meet.

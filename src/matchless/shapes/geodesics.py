@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.spatial import KDTree
 
 from matchless.runtime.checks import real_array
+from matchless.runtime.errors import InputError
 from matchless.runtime.threads import spans
 from matchless.shapes.rigid import cloud
 
@@ -39,11 +40,11 @@ def geodesic_error(vertices: Any, faces: Any, predicted: Any, truth: Any) -> np.
     n = len(vertices)
     predicted, truth = _indices(predicted, "predicted", n), _indices(truth, "truth", n)
     if truth.ndim != 1 or predicted.shape[-1:] != truth.shape:
-        raise ValueError(f"predicted has shape {predicted.shape}, but truth has {truth.shape}.")
+        raise InputError(f"predicted has shape {predicted.shape}, but truth has {truth.shape}.")
     graph = _edges(vertices, faces)
     pieces = connected_components(graph, directed=False)[1]
     if (pieces[predicted] != pieces[truth]).any():
-        raise ValueError("the shape is in several pieces, and no path joins some of the matches.")
+        raise InputError("the shape is in several pieces, and no path joins some of the matches.")
     guesses = predicted.reshape(-1, len(truth)) if len(truth) else predicted.reshape(1, 0)
     errors = np.where(guesses == truth, 0, np.inf)
     straight = np.linalg.norm(vertices[guesses] - vertices[truth], axis=-1).max(0, initial=0)
@@ -73,7 +74,7 @@ def _diameter(graph: sparse.csr_array) -> float:
 def _indices(value: Any, name: str, count: int) -> np.ndarray:
     indices = real_array(value, name)
     if indices.size and (indices.dtype.kind == "f" or indices.min() < 0 or indices.max() >= count):
-        raise ValueError(f"{name} must hold whole vertex indices from 0 to {count - 1}.")
+        raise InputError(f"{name} must hold whole vertex indices from 0 to {count - 1}.")
     return indices.astype(np.int64)
 
 

@@ -19,6 +19,7 @@ from matchless.files.models import load_model, save_model
 from matchless.permutation.tensors import as_indices
 from matchless.runtime.checks import real_number, whole_number
 from matchless.runtime.devices import choose_device
+from matchless.runtime.errors import InputError, Option
 from matchless.runtime.progress import Progress
 from matchless.runtime.threads import thread_count
 from matchless.shapes import objectives
@@ -115,7 +116,12 @@ class ShapeNetwork(nn.Module):
             progress: ``None`` shows a bar only in a terminal.
         """
         if form not in objectives.FORMS:
-            raise ValueError(f"form must be one of {objectives.FORMS}, but is {form!r}.")
+            raise InputError(
+                "{option} must be one of {forms}, but is {form!r}.",
+                option=Option("form"),
+                forms=objectives.FORMS,
+                form=form,
+            )
         shapes = checked_shapes(shapes, "shapes")
         validation = None if validation is None else checked_shapes(validation, "validation")
         k, rate = whole_number(k, "k", least=1), real_number(learning_rate, "learning_rate", 0)
@@ -200,7 +206,7 @@ class ShapeNetwork(nn.Module):
         else:
             matches = as_indices(matches, "matches", len(theirs), self.device)
             if matches.shape != (len(ours),):
-                raise ValueError(
+                raise InputError(
                     f"matches must have shape ({len(ours)},), not {(*matches.shape,)}."
                 )
             linear_map = objectives.least_squares(theirs[matches], ours)
@@ -225,7 +231,7 @@ class ShapeNetwork(nn.Module):
         if not bijective:
             return KDTree(theirs).query(ours, workers=thread_count(threads))[1]
         if len(ours) > len(theirs):
-            raise ValueError(
+            raise InputError(
                 f"{len(ours):,} source points cannot each take a different one of "
                 f"{len(theirs):,} target points; swap the two."
             )

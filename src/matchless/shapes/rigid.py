@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from matchless.runtime.checks import finite_array
+from matchless.runtime.errors import InputError
 
 _DOUBTFUL_AXES = 4
 
@@ -25,9 +26,9 @@ def cloud(points: Any, name: str, dimensions: int | None = None) -> np.ndarray:
     """Return ``points`` as finite float64 rows."""
     points = finite_array(points, name, 2).astype(np.float64, copy=False)
     if points.size == 0:
-        raise ValueError(f"{name} has no points: its shape is {points.shape}.")
+        raise InputError(f"{name} has no points: its shape is {points.shape}.")
     if dimensions not in (None, points.shape[1]):
-        raise ValueError(f"{name} must have {dimensions} coordinates, but has {points.shape[1]}.")
+        raise InputError(f"{name} must have {dimensions} coordinates, but has {points.shape[1]}.")
     return points
 
 
@@ -40,7 +41,7 @@ def procrustes(source: Any, target: Any, *, reflection: bool = False) -> Pose:
     """
     source, target = cloud(source, "source"), cloud(target, "target")
     if source.shape != target.shape:
-        raise ValueError(f"source has shape {source.shape}, but target has shape {target.shape}.")
+        raise InputError(f"source has shape {source.shape}, but target has shape {target.shape}.")
     here, there = source.mean(0), target.mean(0)
     left, _, right = np.linalg.svd((target - there).T @ (source - here))
     if not reflection and np.linalg.det(left @ right) < 0:

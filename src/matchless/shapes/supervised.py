@@ -10,6 +10,7 @@ from matchless.permutation import LowRankPermutation
 from matchless.permutation.tensors import as_permutation
 from matchless.runtime.checks import real_number, whole_number
 from matchless.runtime.devices import choose_device
+from matchless.runtime.errors import InputError, Option
 from matchless.runtime.progress import Progress
 from matchless.shapes.rigid import cloud
 
@@ -62,7 +63,11 @@ def learn_linear_map(
         progress: ``None`` shows a bar only in a terminal.
     """
     if form not in ("relu", "softmax", "stochastic"):
-        raise ValueError(f"form must be 'relu', 'softmax' or 'stochastic', but is {form!r}.")
+        raise InputError(
+            "{option} must be 'relu', 'softmax' or 'stochastic', but is {form!r}.",
+            option=Option("form"),
+            form=form,
+        )
     device = choose_device(device, source, target)
     x, y = (
         torch.tensor(cloud(points, name), dtype=torch.float32, device=device)
@@ -71,7 +76,7 @@ def learn_linear_map(
     matches = as_permutation(matches, "matches", device)
     if x.shape != y.shape or matches.shape != x.shape[:1]:
         shapes = ", ".join(str(tuple(part.shape)) for part in (x, y, matches))
-        raise ValueError(f"source, target and matches must agree, but their shapes are {shapes}.")
+        raise InputError(f"source, target and matches must agree, but their shapes are {shapes}.")
     n, d = x.shape
     first = np.random.default_rng(whole_number(seed, "seed")).uniform(-1, 1, (d, d)) / d**0.5
     matrix = torch.tensor(first, dtype=torch.float32, device=device, requires_grad=True)

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 
 from matchless.runtime.checks import finite_array
+from matchless.runtime.errors import InputError, Option
 from matchless.runtime.progress import Progress
 
 _CHECKS = 20  # How often in a run the validation shapes are scored.
@@ -28,7 +29,7 @@ def checked_shapes(shapes: Any, name: str) -> np.ndarray:
     """Return at least two shapes with corresponding vertices, each in the unit ball."""
     shapes = finite_array(shapes, name, 3)
     if min(shapes.shape[:2]) < 2 or shapes.shape[2] != 3:
-        raise ValueError(
+        raise InputError(
             f"{name} must have shape (shapes, vertices, 3), with at least two shapes and two "
             f"vertices, but its shape is {shapes.shape}."
         )
@@ -81,7 +82,11 @@ def train(
             value.backward()
         losses.append(value.item())
         if not math.isfinite(losses[-1]):
-            raise ValueError(f"training diverged at step {step + 1}; lower the learning_rate.")
+            raise InputError(
+                "training diverged at step {step}; lower the {option}.",
+                step=step + 1,
+                option=Option("learning_rate"),
+            )
         nn.utils.clip_grad_norm_(module.parameters(), 1.0)
         optimizer.step()
         module.eval()
