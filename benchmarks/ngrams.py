@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from matchless.automata import Hankel
-from matchless.automata.alphabet import Alphabet
+from matchless.automata.counts.alphabet import Alphabet
 
 
 def numpy_structural_rank(sequences, max_length):

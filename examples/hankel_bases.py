@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from matchless.automata import Hankel, recover, select_basis
-from matchless.automata.predictor import Predictor
+from matchless.automata.model.predictor import Predictor
 from matchless.files.sequences import read_sequences
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from matchless.costs.retrieval import top_k
-from matchless.similarity.metrics import ranking_metrics
+from matchless.similarity.training.metrics import ranking_metrics
 
 TOPICS = 20
 

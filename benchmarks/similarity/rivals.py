@@ -10,10 +10,10 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from matchless.similarity import TwoTower
-from matchless.similarity.descent import Iterate
-from matchless.similarity.fitting import placed
-from matchless.similarity.interactions import read_interactions
-from matchless.similarity.problem import Problem
+from matchless.similarity.data.interactions import read_interactions
+from matchless.similarity.optimizers.descent import Iterate
+from matchless.similarity.training.fitting import placed
+from matchless.similarity.training.task import Problem
 
 
 @contextmanager

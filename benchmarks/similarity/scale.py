@@ -6,7 +6,7 @@ from benchmarks.harness import measure, print_row
 from benchmarks.similarity.data import generate
 from benchmarks.similarity.rivals import objective_of, timed
 from matchless.similarity import MLP, IdTable, Newton, TwoTower
-from matchless.similarity.descent import Iterate
+from matchless.similarity.optimizers.descent import Iterate
 
 SETTINGS = {"omega": 0.004, "regularization": 3.0}
 # The dearest step that the default takes: all three conjugate gradient steps.

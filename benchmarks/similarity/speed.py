@@ -9,7 +9,7 @@ import torch
 from benchmarks.harness import print_row
 from benchmarks.similarity.rivals import Adam, InBatchSoftmax, implicit_als, objective_of, timed
 from matchless.similarity import MLP, Alternating, GradientDescent, Newton, Sampling, SOGram
-from matchless.similarity.descent import Iterate
+from matchless.similarity.optimizers.descent import Iterate
 
 # For each set: ω and λ of the MLP, then implicit's alpha and regularisation.
 SETTINGS = {

@@ -3,8 +3,9 @@ import pytest
 from scipy import sparse
 from scipy.sparse.csgraph import structural_rank
 
-from matchless.automata import END, START, Hankel, rank, resources, select_basis
-from matchless.automata.bases import MATCHINGS, SIZED
+from matchless.automata import END, START, Hankel, resources, select_basis
+from matchless.automata.counts import rank
+from matchless.automata.spectral.bases import MATCHINGS, SIZED
 from matchless.files.sequences import read_sequences
 from tests.automata.reference import PAPER_TABLE, dense_hankel, random_strings, statistics
 

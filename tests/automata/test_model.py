@@ -6,7 +6,8 @@ import pytest
 from scipy.optimize import minimize
 
 from matchless import automata
-from matchless.automata import END, UNKNOWN, SequenceModel, fit, learn, mixing, operators, vectors
+from matchless.automata import END, UNKNOWN, SequenceModel, fit, learn
+from matchless.automata.model import mixing, operators, vectors
 from matchless.files import sequences as files
 from tests.automata.reference import all_strings, parity_strings, random_strings
 

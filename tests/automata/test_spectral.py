@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from matchless.automata import Hankel, WeightedAutomaton, recover, resources, select_basis
-from matchless.automata.bases import MATCHINGS
-from matchless.automata.svd import cover_factors, leading_spectrum
+from matchless.automata.spectral.bases import MATCHINGS
+from matchless.automata.spectral.svd import cover_factors, leading_spectrum
 from tests.automata.reference import (
     PAPER_TABLE,
     all_strings,

@@ -1,6 +1,6 @@
 import pytest
 
-from matchless.similarity.history import Check, Run, Settings
+from matchless.similarity.training.history import Check, Run, Settings
 
 pytest.importorskip("matplotlib")
 

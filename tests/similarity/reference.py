@@ -7,11 +7,11 @@ import torch
 from scipy import sparse
 from torch.nn.functional import elu, softplus
 
-from matchless.similarity.losses import LOSSES
-from matchless.similarity.objective import Objective
+from matchless.similarity.objective.all_pairs import Objective
+from matchless.similarity.objective.losses import LOSSES
+from matchless.similarity.objective.sides import Side
 from matchless.similarity.placement import Placement
-from matchless.similarity.sides import Side
-from matchless.similarity.towers import MLP, Layers
+from matchless.similarity.towers.layers import MLP, Layers
 
 ROWS, COLS, OMEGA, LAMBDA = 7, 9, 0.7, 0.3
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from matchless.similarity import Linear, TwoTower
-from matchless.similarity.ids import encode_ids
-from matchless.similarity.interactions import read_interactions
+from matchless.similarity.data.ids import encode_ids
+from matchless.similarity.data.interactions import read_interactions
 
 PAIRS = [("ann", 7), ("bo", 7), ("ann", 30), ("cy", -2), ("ann", 7)]
 USERS, ITEMS = map(list, zip(*PAIRS, strict=True))

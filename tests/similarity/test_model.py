@@ -4,8 +4,8 @@ from scipy import sparse
 
 import matchless
 from matchless.similarity import MLP, IdTable, Linear, Sampling, TwoTower
-from matchless.similarity.history import Check, Run, Settings
-from matchless.similarity.training import search
+from matchless.similarity.training.history import Check, Run, Settings
+from matchless.similarity.training.search import search
 from tests.similarity.reference import planted
 
 TRAIN, TEST = planted()

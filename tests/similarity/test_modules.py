@@ -4,9 +4,9 @@ import torch
 from torch import nn
 
 from matchless.similarity import Newton, TwoTower
-from matchless.similarity.modules import Module
+from matchless.similarity.optimizers.preconditioner import Kronecker
 from matchless.similarity.placement import CPU
-from matchless.similarity.preconditioner import Kronecker
+from matchless.similarity.towers.modules import Module
 from tests.similarity.reference import (
     COLS,
     ROWS,

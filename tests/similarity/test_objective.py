@@ -5,8 +5,8 @@ from scipy import sparse
 
 from matchless.runtime.threads import Workers
 from matchless.similarity import MLP, IdTable, Linear, patterns, prefetch
+from matchless.similarity.optimizers.preconditioner import Kronecker
 from matchless.similarity.placement import CPU, Placement, gramian
-from matchless.similarity.preconditioner import Kronecker
 from tests.similarity.reference import (
     assert_close,
     assert_matches_dense,

@@ -15,11 +15,11 @@ from matchless.similarity import (
     SOGram,
     TwoTower,
 )
-from matchless.similarity.descent import Iterate
 from matchless.similarity.linear_systems import Ridge
-from matchless.similarity.objective import Objective
-from matchless.similarity.preconditioner import Kronecker
-from matchless.similarity.stochastic import PairBatches, block_gradient
+from matchless.similarity.objective.all_pairs import Objective
+from matchless.similarity.optimizers.descent import Iterate
+from matchless.similarity.optimizers.preconditioner import Kronecker
+from matchless.similarity.optimizers.stochastic import PairBatches, block_gradient
 from tests.similarity.reference import (
     assert_close,
     placement_on,

@@ -5,15 +5,15 @@ Spectral Learning" (AISTATS 2017). ``learn`` does everything; ``Hankel``, ``sele
 ``recover`` are its steps.
 """
 
-from matchless.automata.alphabet import Marker
-from matchless.automata.automaton import WeightedAutomaton
-from matchless.automata.bases import Basis, select_basis
+from matchless.automata.counts.alphabet import Marker
+from matchless.automata.counts.hankel import Hankel
 from matchless.automata.fitting import fit
-from matchless.automata.hankel import Hankel
 from matchless.automata.learning import learn
-from matchless.automata.model import SequenceModel
+from matchless.automata.model.automaton import WeightedAutomaton
+from matchless.automata.model.sequences import SequenceModel
 from matchless.automata.scores import pautomac_perplexity, spice_ndcg
-from matchless.automata.spectral import recover
+from matchless.automata.spectral.bases import Basis, select_basis
+from matchless.automata.spectral.recovery import recover
 
 START, END, UNKNOWN = Marker.START, Marker.END, Marker.UNKNOWN
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from matchless.automata.alphabet import Alphabet, Corpus, Sequences
-from matchless.automata.bases import SIZED, check_basis, select_basis
-from matchless.automata.hankel import Hankel
-from matchless.automata.model import SequenceModel
-from matchless.automata.predictor import Predictor
+from matchless.automata.counts.alphabet import Alphabet, Corpus, Sequences
+from matchless.automata.counts.hankel import Hankel
+from matchless.automata.model.predictor import Predictor
+from matchless.automata.model.sequences import SequenceModel
+from matchless.automata.model.settings import MODES, Settings
 from matchless.automata.resources import limit_blas
-from matchless.automata.settings import MODES, Settings
-from matchless.automata.spectral import recover
+from matchless.automata.spectral.bases import SIZED, check_basis, select_basis
+from matchless.automata.spectral.recovery import recover
 from matchless.runtime.checks import real_number, whole_number
 
 MAX_LENGTH = 64

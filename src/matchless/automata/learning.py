@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from matchless.automata.alphabet import Corpus, Sequences
+from matchless.automata.counts.alphabet import Corpus, Sequences
 from matchless.automata.fitting import Training, read_training, split
-from matchless.automata.model import SequenceModel
-from matchless.automata.predictor import Predictor
+from matchless.automata.model.predictor import Predictor
+from matchless.automata.model.sequences import SequenceModel
+from matchless.automata.model.settings import MODES, Settings, Trial
 from matchless.automata.resources import TooLargeError, limit_blas
-from matchless.automata.settings import MODES, Settings, Trial
 from matchless.runtime.checks import real_number, whole_number
 from matchless.runtime.progress import Progress
 

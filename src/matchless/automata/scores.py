@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from matchless.automata.alphabet import Marker
+from matchless.automata.counts.alphabet import Marker
 from matchless.runtime.checks import finite_array
 
 _PLACES = 5

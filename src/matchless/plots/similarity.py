@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 if TYPE_CHECKING:
-    from matchless.similarity.history import Run
+    from matchless.similarity.training.history import Run
 
 
 def plot_history(history: Sequence["Run"]) -> Figure:

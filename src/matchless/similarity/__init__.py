@@ -8,12 +8,12 @@ from matchless.runtime.extras import require
 
 require("torch")
 
-from matchless.similarity.alternating import Alternating  # noqa: E402
-from matchless.similarity.descent import GradientDescent, Newton  # noqa: E402
-from matchless.similarity.metrics import Evaluation  # noqa: E402
 from matchless.similarity.model import TwoTower  # noqa: E402
-from matchless.similarity.stochastic import Sampling, SOGram  # noqa: E402
-from matchless.similarity.towers import MLP, IdTable, Linear  # noqa: E402
+from matchless.similarity.optimizers.alternating import Alternating  # noqa: E402
+from matchless.similarity.optimizers.descent import GradientDescent, Newton  # noqa: E402
+from matchless.similarity.optimizers.stochastic import Sampling, SOGram  # noqa: E402
+from matchless.similarity.towers.layers import MLP, IdTable, Linear  # noqa: E402
+from matchless.similarity.training.metrics import Evaluation  # noqa: E402
 
 __all__ = [
     "MLP",

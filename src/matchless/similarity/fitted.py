@@ -13,13 +13,13 @@ from scipy import sparse
 from torch import nn
 
 from matchless.files.models import load_model, save_model
-from matchless.similarity.embedder import Embedder
-from matchless.similarity.features import Encoder
+from matchless.similarity.data.features import Encoder
+from matchless.similarity.data.ids import Ids
 from matchless.similarity.fold_in import FoldIn
-from matchless.similarity.history import Run
-from matchless.similarity.ids import Ids
 from matchless.similarity.options import Options
-from matchless.similarity.towers import MLP, IdTable, Linear
+from matchless.similarity.towers.embedder import Embedder
+from matchless.similarity.towers.layers import MLP, IdTable, Linear
+from matchless.similarity.training.history import Run
 
 _KIND = "two-tower model"
 _TOWERS = {tower.__name__: tower for tower in (IdTable, Linear, MLP)}

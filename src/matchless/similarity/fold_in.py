@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from matchless.similarity.losses import LOSSES
+from matchless.similarity.objective.losses import LOSSES
 from matchless.similarity.placement import gramian
 
 _MOST_STEPS = 50

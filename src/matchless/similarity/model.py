@@ -13,14 +13,14 @@ from torch import nn
 from matchless.costs.retrieval import top_k
 from matchless.runtime.checks import finite_array, whole_number
 from matchless.runtime.ranks import rank_and_size
+from matchless.similarity.data.interactions import read_interactions
 from matchless.similarity.fitted import Fitted, load_fitted, save_fitted
-from matchless.similarity.fitting import fit
-from matchless.similarity.history import Run, Settings
-from matchless.similarity.interactions import read_interactions
-from matchless.similarity.metrics import Evaluation, ranking_metrics
 from matchless.similarity.options import Options
-from matchless.similarity.problem import Problem
-from matchless.similarity.validation import given_split, random_split, unseen
+from matchless.similarity.training.fitting import fit
+from matchless.similarity.training.history import Run, Settings
+from matchless.similarity.training.metrics import Evaluation, ranking_metrics
+from matchless.similarity.training.task import Problem
+from matchless.similarity.training.validation import given_split, random_split, unseen
 
 Ranking = tuple[np.ndarray, np.ndarray]
 

@@ -6,11 +6,11 @@ from typing import Any
 from torch import nn
 
 from matchless.runtime.checks import real_number, whole_number
-from matchless.similarity.alternating import Alternating
-from matchless.similarity.descent import GradientDescent, Newton, Optimizer
-from matchless.similarity.losses import LOSSES
-from matchless.similarity.stochastic import Sampling, SOGram
-from matchless.similarity.towers import MLP, IdTable, Linear
+from matchless.similarity.objective.losses import LOSSES
+from matchless.similarity.optimizers.alternating import Alternating
+from matchless.similarity.optimizers.descent import GradientDescent, Newton, Optimizer
+from matchless.similarity.optimizers.stochastic import Sampling, SOGram
+from matchless.similarity.towers.layers import MLP, IdTable, Linear
 
 Tower = IdTable | Linear | MLP | nn.Module
 

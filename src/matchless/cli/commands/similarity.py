@@ -99,7 +99,7 @@ def fit(
     check_outputs(output, checkpoint, plot=plot, inputs=[pairs, row_features, col_features])
     from matchless.files.tables import read_table
     from matchless.similarity import MLP, IdTable, Linear, TwoTower
-    from matchless.similarity.interactions import read_interactions
+    from matchless.similarity.data.interactions import read_interactions
 
     tower = {"ids": IdTable, "linear": Linear, "mlp": MLP}[towers]()
     model = TwoTower(row_tower=tower, col_tower=tower, **asdict(training), **asdict(machine))

@@ -1,0 +1,1 @@
+"""From sequences to the sparse Hankel matrix of their substring counts."""

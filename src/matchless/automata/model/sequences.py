@@ -1,0 +1,190 @@
+"""A probability distribution over sequences, read off a weighted automaton."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from os import PathLike
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from matchless.automata.counts.alphabet import Alphabet, Corpus, Marker, Sequences
+from matchless.automata.model.automaton import WeightedAutomaton
+from matchless.automata.model.deterministic import deterministic_automaton
+from matchless.automata.model.predictor import Predictor
+from matchless.automata.model.settings import Settings, Trial
+from matchless.automata.resources import reserve
+from matchless.files.models import load_model, save_model
+from matchless.runtime.checks import whole_number
+
+_KIND = "sequence model"
+
+
+class Predictions(NamedTuple):
+    """The likeliest next symbols after each prefix, best first, and their probabilities."""
+
+    symbols: list[list[Any]]
+    probabilities: np.ndarray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SequenceModel:
+    """What ``learn`` and ``fit`` return. Every sequence has a probability above zero.
+
+    All symbols from outside the alphabet count as one outcome, ``UNKNOWN``.
+
+    Attributes:
+        predictor: The automaton and its interpolation.
+        settings: How it was fitted.
+        trials: What ``learn`` tried, with the held-out score of each.
+    """
+
+    predictor: Predictor
+    settings: Settings
+    trials: tuple[Trial, ...] = ()
+
+    @property
+    def automaton(self) -> WeightedAutomaton:
+        """The automaton, which estimates the mean occurrences of a substring, with markers."""
+        return self.predictor.automaton
+
+    @property
+    def alphabet(self) -> Alphabet:
+        return self.automaton.alphabet
+
+    @property
+    def outcomes(self) -> tuple[Any, ...]:
+        """What can come next: the symbols, ``END`` and ``UNKNOWN``."""
+        return self.alphabet.labels[:-1]
+
+    def _coded(self, sequences: Sequences, complete: bool) -> Corpus:
+        alphabet = self.alphabet
+        return alphabet.encode(sequences).wrapped(
+            alphabet.start, alphabet.end if complete else None
+        )
+
+    def log_probability(self, sequences: Sequences, *, complete: bool = True) -> np.ndarray:
+        """Return the natural logarithm of each sequence's probability.
+
+        With ``complete=False`` it is the probability of starting that way, whatever follows.
+        """
+        corpus = self._coded(sequences, complete)
+        return np.add.reduceat(self.predictor.log_probabilities(corpus), corpus.offsets[:-1])
+
+    def bits_per_symbol(self, sequences: Sequences) -> float:
+        """Return the mean of −log₂ P(symbol | what precedes it). Each end counts as a symbol."""
+        corpus = self._coded(sequences, complete=True)
+        if not len(corpus):
+            raise ValueError("there are no sequences to score.")
+        total = self.predictor.log_probabilities(corpus).sum()
+        return float(-total / math.log(2) / (len(corpus.codes) - len(corpus)))
+
+    def next_probabilities(self, prefixes: Sequences) -> np.ndarray:
+        """Return the probability of each of ``outcomes`` after each prefix; rows sum to 1."""
+        corpus = self._coded(prefixes, complete=False)
+        shape = (len(corpus), len(self.outcomes))
+        reserve(8 * shape[0] * shape[1], f"a table of shape {shape}", "use predict instead")
+        table = np.empty(shape)
+        for span, block in self.predictor.next_blocks(corpus):
+            table[span] = block
+        return table
+
+    def predict(self, prefixes: Sequences, k: int = 5) -> Predictions:
+        """Rank the ``k`` likeliest continuations of each prefix, among the symbols and ``END``."""
+        k = min(whole_number(k, "k", least=1), self.alphabet.unknown)
+        corpus = self._coded(prefixes, complete=False)
+        codes, probabilities = np.empty((len(corpus), k), np.int64), np.empty((len(corpus), k))
+        for span, block in self.predictor.next_blocks(corpus):
+            best = np.sort(np.argpartition(-block[:, :-1], k - 1, axis=1)[:, :k], axis=1)
+            order = np.argsort(-np.take_along_axis(block, best, 1), axis=1, kind="stable")
+            codes[span] = np.take_along_axis(best, order, 1)
+            probabilities[span] = np.take_along_axis(block, codes[span], 1)
+        labels = self.alphabet.labels
+        return Predictions(
+            [[labels[code] for code in row] for row in codes.tolist()], probabilities
+        )
+
+    def sample(
+        self,
+        count: int = 1,
+        *,
+        prefix: Sequence[Any] = (),
+        max_symbols: int = 1000,
+        seed: int = 0,
+    ) -> list[Any]:
+        """Draw ``count`` sequences that begin with ``prefix``. ``UNKNOWN`` is never drawn.
+
+        A sequence that has not ended after ``max_symbols`` new symbols is cut off there.
+        """
+        count, max_symbols = whole_number(count, "count"), whole_number(max_symbols, "max_symbols")
+        reserve(100 * count, f"drawing {count:,} sequences", "draw fewer")
+        predictor, end, rng = self.predictor, self.alphabet.end, np.random.default_rng(seed)
+        opening = predictor.read(self._coded([prefix], complete=False))
+        drawn: list[list[int]] = [[] for _ in range(count)]
+        for span in predictor.batches(count):
+            running = np.arange(span.start, span.stop)
+            states = np.repeat(opening, len(running), axis=1)
+            for _ in range(max_symbols):
+                ladder = np.cumsum(predictor.distributions(states)[:, :-1], axis=1)
+                codes = (ladder < rng.random((len(running), 1)) * ladder[:, -1:]).sum(axis=1)
+                going = codes != end
+                running, codes = running[going], codes[going]
+                if not len(running):
+                    break
+                for index, code in zip(running.tolist(), codes.tolist(), strict=True):
+                    drawn[index].append(code)
+                states = predictor.push(states[:, going], codes)
+        head: Any = "".join(map(str, prefix)) if self.alphabet.text else list(prefix)
+        return [head + self.alphabet.decode(codes) for codes in drawn]
+
+    def deterministic(self, states: int = 100) -> WeightedAutomaton:
+        """Approximate the model by a deterministic automaton whose weights are probabilities.
+
+        Its states are the most frequent contexts, so it can be read, drawn and exported to
+        OpenFst. For a windowed model it is exact once every context has a state.
+        """
+        return deterministic_automaton(self.predictor, whole_number(states, "states", least=2))
+
+    def to_dot(self, *, max_states: int = 30, max_arcs: int = 150) -> str:
+        """Return Graphviz text for the learned automaton, whose weights are signed."""
+        return self.automaton.to_dot(max_states=max_states, max_arcs=max_arcs)
+
+    def to_openfst(self) -> tuple[str, str]:
+        """Return the learned automaton's distribution as an OpenFst acceptor and symbol table.
+
+        Raises:
+            ValueError: The model is windowed or has negative weights, as nearly every fit does.
+                Use ``deterministic().to_openfst()``.
+        """
+        if not self.predictor.history:
+            raise ValueError(
+                "a windowed automaton gives no weight to long sequences; "
+                "export model.deterministic(states), or pass --deterministic STATES."
+            )
+        marked = self.automaton
+        initial = marked.initial @ marked.operator(Marker.START)
+        final = marked.operator(Marker.END) @ marked.final
+        operators = {symbol: marked.operator(symbol) for symbol in self.alphabet.symbols}
+        return WeightedAutomaton.from_operators(initial, operators, final).to_openfst()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model atomically, in the format that all Matchless models share."""
+        predictor = self.predictor
+        arrays, header = self.automaton.pack()
+        if predictor.gates is not None:
+            arrays["gates"] = predictor.gates
+        header |= {"window": predictor.window, "history": predictor.history}
+        header["settings"] = asdict(self.settings)
+        header["trials"] = [[asdict(settings), bits] for settings, bits in self.trials]
+        save_model(path, _KIND, arrays, header)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        arrays, header = load_model(path, _KIND)
+        automaton = WeightedAutomaton.unpack(arrays, header)
+        predictor = Predictor(automaton, header["window"], header["history"], arrays.get("gates"))
+        trials = tuple(Trial(Settings(**settings), bits) for settings, bits in header["trials"])
+        return cls(predictor, Settings(**header["settings"]), trials)
+
+    def __repr__(self) -> str:
+        return f"SequenceModel({self.settings})"

@@ -1,0 +1,1 @@
+"""From a Hankel matrix to an automaton: a basis, its decomposition and the operators."""

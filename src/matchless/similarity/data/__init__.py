@@ -1,0 +1,1 @@
+"""Pairs, ids and features as users bring them, turned into sparse matrices."""

@@ -1,0 +1,146 @@
+"""Observed pairs, from a sparse matrix or from a table of raw ids."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from matchless.files.tables import read_table
+from matchless.similarity.data.frames import Frame, is_table
+from matchless.similarity.data.ids import Ids
+
+_VALUE_NAMES = ("value", "label", "rating", "weight", "score", "count", "liked", "clicked")
+_MOST_ENTITIES = 200_000_000
+
+
+@dataclass(frozen=True)
+class Interactions:
+    """Each observed pair once.
+
+    Attributes:
+        rows: The id of each row.
+        cols: The id of each column.
+        values: A CSR matrix with sorted indices, and no duplicates or zeros.
+        names: The columns that were read, if this came from a table.
+    """
+
+    rows: Ids
+    cols: Ids
+    values: Any
+    names: tuple[str, ...] = ()
+
+    def aligned(self, rows: Ids, cols: Ids) -> Any:
+        """Return ``values`` with the given rows and columns. Pairs outside them are dropped."""
+        entries = self.values.tocoo()
+        i, j = rows.find(self.rows.values)[entries.row], cols.find(self.cols.values)[entries.col]
+        known = (i >= 0) & (j >= 0)
+        shape = (len(rows), len(cols))
+        return sparse.csr_array((entries.data[known], (i[known], j[known])), shape)
+
+
+def read_interactions(
+    source: Any,
+    name: str = "interactions",
+    columns: Sequence[str] | None = None,
+    usual: Sequence[str] = (),
+) -> Interactions:
+    """Return the pairs in ``source``. A value of zero is no pair.
+
+    Args:
+        source: A SciPy sparse matrix, whose duplicates add up; or a table, whose repeated pairs
+            are averaged: a file, a data frame, a dictionary of columns, a tuple of columns or a
+            list of ``(row, column)`` pairs.
+        name: What to call ``source`` in a message.
+        columns: A table's columns of row ids, of column ids and, if any, of values. By default
+            the values are in a column named as values usually are, and the ids in the first two
+            others.
+        usual: Columns to read in place of that default, if the table has the first two.
+    """
+    if isinstance(source, Interactions):
+        return source
+    if sparse.issparse(source):
+        return _from_matrix(source, name)
+    if isinstance(source, list) and all(isinstance(pair, tuple | list) for pair in source):
+        if len({len(pair) for pair in source}) > 1:
+            raise ValueError(f"{name} must hold pairs or triples, but their lengths differ.")
+        source = tuple(map(list, zip(*source, strict=True))) or ([], [])
+    if isinstance(source, tuple) and len(source) in (2, 3):
+        source = dict(zip(("row", "col", "value"), source, strict=False))
+    if not is_table(source):
+        raise TypeError(
+            f"{name} must be a SciPy sparse matrix or a table of ids, but is a "
+            f"{type(source).__name__}. For a dense matrix, pass scipy.sparse.csr_array(matrix); "
+            "for an array of pairs, pass (pairs[:, 0], pairs[:, 1])."
+        )
+    frame = Frame(source, name)
+    present = [column for column in usual if frame.find(column) is not None]
+    if columns is None and usual and present[:2] == list(usual[:2]):
+        columns = present
+    pairs = _from_table(frame, columns)
+    if isinstance(source, str | PathLike) and columns is None and _heading_is_a_pair(pairs):
+        return _from_table(Frame(read_table(source, header=False), name), None)
+    return pairs
+
+
+def _heading_is_a_pair(pairs: Interactions) -> bool:
+    """Where ids are text, only its names coming back as ids show that a first line is data."""
+    sides = zip((pairs.rows, pairs.cols), pairs.names, strict=False)
+    return any(ids.values.dtype == object and name in ids.values for ids, name in sides)
+
+
+def _from_matrix(matrix: Any, name: str) -> Interactions:
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must be a real matrix, but is {matrix.dtype} {matrix.shape}.")
+    if max(matrix.shape) > _MOST_ENTITIES:
+        raise ValueError(
+            f"{name} has shape {matrix.shape}, and a side may have {_MOST_ENTITIES:,} entities; "
+            "if the ids are spread out, pass a table of them instead."
+        )
+    with np.errstate(over="ignore"):
+        values = sparse.csr_array(matrix.astype(np.float32))  # Always a copy.
+    values.check_format(full_check=True)
+    values.sum_duplicates()
+    ids = [Ids(np.arange(count, dtype=np.int64)) for count in values.shape]
+    return _checked(Interactions(ids[0], ids[1], values), name)
+
+
+def _from_table(frame: Frame, columns: Sequence[str] | None) -> Interactions:
+    if columns is not None:
+        if isinstance(columns, str) or len(columns) not in (2, 3):
+            raise ValueError(f"columns must name two or three columns, but is {columns!r}.")
+        chosen = [frame.position(column) for column in columns]
+        if len(set(chosen)) < len(chosen):
+            raise ValueError(f"columns names the same column twice: {list(columns)}.")
+    elif len(frame.names) < 2:
+        raise ValueError(f"{frame.label} needs two columns of ids, but has only {frame.names}.")
+    else:
+        places = range(min(frame.first, len(frame.names) - 2), len(frame.names))
+        named = [p for p in map(frame.find, _VALUE_NAMES) if p is not None and p in places]
+        others = [p for p in places if p not in named]
+        chosen = list(others if len(others) >= 2 else places)[:2]
+        chosen += [p for p in named if p not in chosen][:1]
+    (rows, i), (cols, j) = frame.ids(chosen[0]), frame.ids(chosen[1])
+    shape = (len(rows), len(cols))
+    values = sparse.csr_array((np.ones(len(i), np.float32), (i, j)), shape)
+    sums = values
+    if len(chosen) == 3:
+        sums = sparse.csr_array((frame.numbers(chosen[2]), (i, j)), shape)
+    with np.errstate(over="ignore"):
+        values.data = (sums.data / values.data).astype(np.float32)
+    names = tuple(frame.names[position] for position in chosen)
+    return _checked(Interactions(rows, cols, values, names), frame.label)
+
+
+def _checked(pairs: Interactions, name: str) -> Interactions:
+    values = pairs.values
+    if not (finite := np.isfinite(values.data)).all():
+        entry = int(finite.argmin())
+        row = pairs.rows.values[np.searchsorted(values.indptr, entry, side="right") - 1]
+        col = pairs.cols.values[values.indices[entry]]
+        found = "NaN" if np.isnan(values.data[entry]) else "infinite or too large"
+        raise ValueError(f"{name}: the value of the pair ({row}, {col}) is {found}.")
+    values.eliminate_zeros()
+    return pairs

@@ -1,0 +1,1 @@
+"""The towers, each of which maps an entity to a vector."""

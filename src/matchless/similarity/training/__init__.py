@@ -1,0 +1,1 @@
+"""A whole fit: validation, the search over settings, early stopping and checkpoints."""
