@@ -17,7 +17,7 @@ from benchmarks.ngrams import kneser_ney_bits, numpy_structural_rank
 from examples.hankel_bases import load_text
 from matchless import automata
 from matchless.automata import Hankel
-from matchless.automata.resources import TooLargeError
+from matchless.automata.memory import TooLargeError
 from matchless.files import sequences as files
 from matchless.files.text import read_text
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from scipy.sparse.csgraph import structural_rank
 
-from matchless.automata import END, START, Hankel, resources, select_basis
+from matchless.automata import END, START, Hankel, memory, select_basis
 from matchless.automata.counts import rank
 from matchless.automata.spectral.bases import MATCHINGS, SIZED
 from matchless.files.sequences import read_sequences
@@ -116,7 +116,7 @@ def test_bad_sequences_are_refused(sequences, message):
 
 
 def test_counting_stops_before_memory_does(monkeypatch):
-    monkeypatch.setattr(resources, "memory_limit", lambda: 1e5)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 1e5)
     with pytest.raises(ValueError, match=r"GB.*lower max_length"):
         Hankel.from_sequences([np.random.default_rng(0).integers(50, size=5000)], 8)
 

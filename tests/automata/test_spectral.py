@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from matchless.automata import Hankel, WeightedAutomaton, recover, resources, select_basis
+from matchless.automata import Hankel, WeightedAutomaton, memory, recover, select_basis
 from matchless.automata.spectral.bases import MATCHINGS
 from matchless.automata.spectral.svd import cover_factors, leading_spectrum
 from tests.automata.reference import (
@@ -133,7 +133,7 @@ def test_graphviz_labels_stay_text():
 def test_a_fit_too_large_is_refused_with_the_size_and_a_remedy(hankel, monkeypatch):
     basis = select_basis(hankel, "full")
     enough_for_the_matrix = 48 * hankel.matrix.nnz
-    monkeypatch.setattr(resources, "memory_limit", lambda: enough_for_the_matrix)
+    monkeypatch.setattr(memory, "memory_limit", lambda: enough_for_the_matrix)
     with pytest.raises(ValueError, match=r"needs about .* GB.*lower max_length"):
         recover(hankel, 50, basis, scaling=0.25)
 

@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from matchless.automata import resources
+from matchless.automata import memory
 
 pytest.importorskip("charset_normalizer")
 
@@ -79,6 +79,6 @@ def test_mistakes_get_one_line_and_lose_nothing(command, fitted, monkeypatch):
         outcome = command("automaton", *arguments)
         assert (outcome.status, outcome.err.count("\n")) == (1, 1)
         assert message in outcome.err
-    monkeypatch.setattr(resources, "memory_limit", lambda: 100)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 100)
     assert "lower --max-length" in command("automaton", "fit", data, "-o", model).err
     assert (model.read_bytes(), data.read_bytes()) == before

@@ -12,10 +12,11 @@ from matchless.automata.counts.hankel import Hankel
 from matchless.automata.model.predictor import Predictor
 from matchless.automata.model.sequences import SequenceModel
 from matchless.automata.model.settings import MODES, Settings
-from matchless.automata.resources import limit_blas
 from matchless.automata.spectral.bases import SIZED, check_basis, select_basis
 from matchless.automata.spectral.recovery import recover
 from matchless.runtime.checks import real_number, whole_number
+from matchless.runtime.errors import InputError, Option
+from matchless.runtime.threads import limit_blas, thread_count
 
 MAX_LENGTH = 64
 _SCALING = {"untruncated": 0.375, "windowed": 0.25}
@@ -80,12 +81,22 @@ class Training:
     ) -> Settings:
         """Check the caller's choices, and fill in the mode's defaults."""
         if mode not in MODES:
-            raise ValueError(f"mode must be one of {MODES}, but is {mode!r}.")
+            raise InputError(
+                "{mode} must be one of {modes}, but is {value!r}.",
+                mode=Option("mode"),
+                modes=MODES,
+                value=mode,
+            )
         if max_length is None:
             max_length = self.default_length(mode)
         max_length = whole_number(max_length, "max_length", least=1 if mode == "windowed" else 3)
         if max_length > MAX_LENGTH:
-            raise ValueError(f"max_length must be at most {MAX_LENGTH}, but is {max_length}.")
+            raise InputError(
+                "{max_length} must be at most {most}, but is {value}.",
+                max_length=Option("max_length"),
+                most=MAX_LENGTH,
+                value=max_length,
+            )
         basis = basis or (_DEFAULT_BASIS[mode] if basis_size is None else "most-frequent")
         if basis_size is None and mode == "untruncated" and basis in SIZED:
             basis_size = _BASIS_SIZE
@@ -104,7 +115,7 @@ def read_training(
         return data, None
     held_out = alphabet.encode(validation).wrapped(alphabet.start, alphabet.end)
     if not len(held_out):
-        raise ValueError("validation holds no sequences.")
+        raise InputError("{validation} holds no sequences.", validation=Option("validation"))
     return data, held_out
 
 
@@ -170,7 +181,7 @@ def fit(
     data, held_out = read_training(sequences, validation, symbols)
     settings = data.settings(mode, max_length, basis, basis_size, scaling, states)
     settings = replace(settings, taper=bool(taper))
-    with limit_blas(threads):
+    with limit_blas(thread_count(threads)):
         predictor = data.fit(settings, svd, seed, threads)
         if held_out is not None:
             rng = np.random.default_rng(seed)

@@ -10,12 +10,13 @@ import numpy as np
 
 from matchless.automata.counts.alphabet import Corpus, Sequences
 from matchless.automata.fitting import Training, read_training, split
+from matchless.automata.memory import TooLargeError
 from matchless.automata.model.predictor import Predictor
 from matchless.automata.model.sequences import SequenceModel
 from matchless.automata.model.settings import MODES, Settings, Trial
-from matchless.automata.resources import TooLargeError, limit_blas
 from matchless.runtime.checks import real_number, whole_number
 from matchless.runtime.progress import Progress
+from matchless.runtime.threads import limit_blas, thread_count
 
 _OTHER_BASES: dict[str, list[tuple[str, int | None]]] = {
     "untruncated": [("most-frequent", 2000), ("frequency-first", None)],
@@ -52,7 +53,7 @@ class _Search:
         """
         if self.trials and time.monotonic() > self.deadline:
             return None
-        with limit_blas(1 if settings.states < _THREADED_STATES else None):
+        with limit_blas(1 if settings.states < _THREADED_STATES else thread_count(self.threads)):
             return self._attempt(settings, asked_for)
 
     def _attempt(self, settings: Settings, asked_for: bool) -> Trial | None:
@@ -175,7 +176,7 @@ def learn(
         training, held_out = data, split(given, 1, alphabet.n_codes, rng)[1]
 
     modes = [mode] if mode else MODES[max_length is not None and max_length < 3 :]
-    with limit_blas(threads), Progress("Learning", show=progress) as bar:
+    with limit_blas(thread_count(threads)), Progress("Learning", show=progress) as bar:
         search = _Search(training, held_out, states is not None, seed, threads, deadline, bar)
         for each in modes:
             most = max_states if each == "windowed" else min(max_states, _UNTRUNCATED_STATES)

@@ -10,6 +10,7 @@ from scipy import special
 
 from matchless.automata.counts.alphabet import Marker
 from matchless.runtime.checks import finite_array
+from matchless.runtime.errors import InputError
 
 _PLACES = 5
 
@@ -23,9 +24,9 @@ def pautomac_perplexity(log_probabilities: ArrayLike, truth: ArrayLike) -> float
     logs = finite_array(log_probabilities, "log_probabilities", ndim=1)
     truth = finite_array(truth, "truth", ndim=1)
     if len(logs) != len(truth):
-        raise ValueError(f"there are {len(logs)} sequences but {len(truth)} true probabilities.")
+        raise InputError(f"there are {len(logs)} sequences but {len(truth)} true probabilities.")
     if (truth < 0).any() or not truth.any():
-        raise ValueError("the true probabilities must be at least 0, and not all 0.")
+        raise InputError("the true probabilities must be at least 0, and not all 0.")
     return float(np.exp(special.logsumexp(logs) - truth @ logs / truth.sum()))
 
 
@@ -43,7 +44,7 @@ def spice_ndcg(
     0.5
     """
     if len(rankings) != len(targets) or not len(targets):
-        raise ValueError(f"there are {len(rankings)} prefixes but {len(targets)} targets.")
+        raise InputError(f"there are {len(rankings)} prefixes but {len(targets)} targets.")
     total = 0.0
     for ranking, (best, shares) in zip(rankings, targets, strict=True):
         left = dict(shares)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from matchless.runtime.errors import InputError
+
 if TYPE_CHECKING:
     from matchless.similarity.training.history import Run
 
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 def plot_history(history: Sequence["Run"]) -> Figure:
     """Draw ``TwoTower.history``: each trial's validation score, and the final run's objective."""
     if not history:
-        raise ValueError("history has no runs.")
+        raise InputError("history has no runs.")
     final, trials = history[-1], [run for run in history if not run.final]
     figure = Figure(figsize=(8 if trials else 4.5, 3.4), layout="constrained")
     panels = figure.subplots(1, 1 + bool(trials), squeeze=False)[0]

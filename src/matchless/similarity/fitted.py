@@ -13,6 +13,7 @@ from scipy import sparse
 from torch import nn
 
 from matchless.files.models import load_model, save_model
+from matchless.runtime.errors import InputError
 from matchless.similarity.data.features import Encoder
 from matchless.similarity.data.ids import Ids
 from matchless.similarity.fold_in import FoldIn
@@ -127,7 +128,7 @@ def load_fitted(
         weights, tower = _under(own, "weights."), _tower_from_json(about["embedder"])
         if (module := modules[side]) is not None:
             if tower is not None:
-                raise ValueError(f"{path} has a built-in {side}_tower, so it takes no module.")
+                raise InputError(f"{path} has a built-in {side}_tower, so it takes no module.")
             tower = _restored(module, weights, own["embeddings"], f"{side}_tower")
         options[f"{side}_tower"] = module or _tower_from_json(about["tower"])
         encoder = about["encoder"] and Encoder(
@@ -157,5 +158,5 @@ def _restored(module: nn.Module, state: dict[str, Any], like: np.ndarray, name: 
     try:
         module.load_state_dict({key: torch.tensor(value) for key, value in state.items()})
     except RuntimeError as error:
-        raise ValueError(f"{name} is not built like the module that was saved: {error}") from None
+        raise InputError(f"{name} is not built like the module that was saved: {error}") from None
     return module

@@ -12,6 +12,7 @@ from torch import nn
 
 from matchless.costs.retrieval import top_k
 from matchless.runtime.checks import finite_array, whole_number
+from matchless.runtime.errors import InputError, Option
 from matchless.runtime.ranks import rank_and_size
 from matchless.similarity.data.interactions import read_interactions
 from matchless.similarity.fitted import Fitted, load_fitted, save_fitted
@@ -83,7 +84,11 @@ class TwoTower(Options):
         problem = Problem(self, pairs, features, weights, imputed)
         if validation is None or isinstance(validation, numbers.Real):
             if not 0 <= (share := float(validation or 0)) < 1:
-                raise ValueError(f"validation must be at least 0 and below 1, but is {validation}.")
+                raise InputError(
+                    "{validation} must be at least 0 and below 1, but is {value}.",
+                    validation=Option("validation"),
+                    value=validation,
+                )
             whole = problem.rows.learns_from_features, problem.cols.learns_from_features
             split = random_split(problem.pairs, share, self.seed, whole) if share else None
         else:
@@ -96,7 +101,7 @@ class TwoTower(Options):
     @property
     def _fitted(self) -> Fitted:
         if self._state is None:
-            raise ValueError("this TwoTower has not been trained; call fit first.")
+            raise InputError("this TwoTower has not been trained; call fit first.")
         return self._state
 
     @property
@@ -166,7 +171,7 @@ class TwoTower(Options):
         """Like ``recommend``, for rows that training never saw. See ``fold_in`` for the inputs."""
         if histories is None:
             if features is None:
-                raise ValueError("give the new rows' histories, their features or both.")
+                raise InputError("give the new rows' histories, their features or both.")
             return self._named(*self._rank(self.embed_rows(features), k, allowed, None))
         pairs = self._histories(histories)
         return self._named(*self._rank(self._fold_in(pairs, features), k, allowed, pairs != 0))
@@ -232,7 +237,7 @@ class TwoTower(Options):
         new = unseen(wanted, sparse.csr_array((seen.data, seen.indices, seen.indptr), shape))
         if len(chosen := np.flatnonzero(np.diff(new.indptr))) == 0:
             cause = "were all trained on" if wanted.nnz else "have no row that the model knows"
-            raise ValueError(f"there is nothing to evaluate: the positive pairs of test {cause}.")
+            raise InputError(f"there is nothing to evaluate: the positive pairs of test {cause}.")
         ranked, _ = self._rank(fitted.rows.vectors[chosen], k, allowed, seen[chosen])
         unknown = (rows.find(pairs.rows.values) < 0) & (np.diff((pairs.values > 0).indptr) > 0)
         scores = ranking_metrics(ranked, new[chosen], k)
@@ -284,14 +289,14 @@ class TwoTower(Options):
             if not np.iterable(histories) or any(
                 isinstance(history, str) or not np.iterable(history) for history in histories
             ):
-                raise ValueError("histories must be a list with a list of ids for each new row.")
+                raise InputError("histories must be a list with a list of ids for each new row.")
             rows = [h if isinstance(h, Mapping) else dict.fromkeys(h, 1.0) for h in histories]
             places = cols.positions([col for row in rows for col in row], "histories")
             values = finite_array([v for row in rows for v in row.values()], "histories", ndim=1)
             starts = np.cumsum([0, *map(len, rows)])
             histories = sparse.csr_array((values, places, starts), (len(rows), len(cols)))
         if histories.shape[-1] != len(cols):
-            raise ValueError(f"histories must have {len(cols):,} columns: {histories.shape}.")
+            raise InputError(f"histories must have {len(cols):,} columns: {histories.shape}.")
         values = read_interactions(histories, "histories").values
         return values if self.graded else values.sign()
 
@@ -300,7 +305,7 @@ class TwoTower(Options):
         if features is None:
             result = np.zeros((pairs.shape[0], fitted.cols.vectors.shape[1]))
         elif len(result := self.embed_rows(features)) != pairs.shape[0]:
-            raise ValueError(f"there are {pairs.shape[0]} histories, but {len(result)} features.")
+            raise InputError(f"there are {pairs.shape[0]} histories, but {len(result)} features.")
         for row in range(len(result)):
             own = slice(pairs.indptr[row], pairs.indptr[row + 1])
             if own.stop > own.start:

@@ -6,6 +6,7 @@ from typing import Any
 from torch import nn
 
 from matchless.runtime.checks import real_number, whole_number
+from matchless.runtime.errors import InputError, InputTypeError, Option
 from matchless.similarity.objective.losses import LOSSES
 from matchless.similarity.optimizers.alternating import Alternating
 from matchless.similarity.optimizers.descent import GradientDescent, Newton, Optimizer
@@ -87,12 +88,20 @@ class Options:
         if self.popularity is not None:
             self.popularity = real_number(self.popularity, "popularity")
         if self.regularization == 0:
-            raise ValueError("regularization must be above 0, or no one solution is the best.")
+            raise InputError(
+                "{regularization} must be above 0, or no one solution is the best.",
+                regularization=Option("regularization"),
+            )
         if (self.dimension or 0) > _MOST_DIMENSIONS:
-            raise ValueError(f"dimension may be {_MOST_DIMENSIONS:,}, but is {self.dimension:,}.")
+            raise InputError(
+                "{dimension} may be at most {most:,}, but is {value:,}.",
+                dimension=Option("dimension"),
+                most=_MOST_DIMENSIONS,
+                value=self.dimension,
+            )
         for name in ("row_tower", "col_tower"):
             if not isinstance(getattr(self, name), Tower | None):
-                raise TypeError(
+                raise InputTypeError(
                     f"{name} must be IdTable(), Linear(), MLP() or a torch.nn.Module, "
                     f"but is {getattr(self, name)!r}."
                 )
@@ -102,9 +111,17 @@ class Options:
         if self.optimizer is not None and not hasattr(self.optimizer, "steps"):
             _choose(self.optimizer, "optimizer", tuple(OPTIMIZERS))
         if self.graded and self.loss == "logistic":
-            raise ValueError("graded values need the squared loss; the logistic one takes signs.")
+            raise InputError(
+                "{graded} values need the squared loss; the logistic one takes signs.",
+                graded=Option("graded"),
+            )
 
 
 def _choose(value: Any, name: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}, but is {value!r}.")
+        raise InputError(
+            "{option} must be one of {choices}, but is {value!r}.",
+            option=Option(name),
+            choices=", ".join(choices),
+            value=value,
+        )

@@ -10,6 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from matchless.runtime.errors import InputError, InputTypeError
+
 Sequences = Iterable[Sequence[Any]] | str
 
 
@@ -89,7 +91,7 @@ def _flatten(sequences: Sequences) -> tuple[str | list[Any], np.ndarray]:
         lengths = np.fromiter(map(len, items), np.int64, len(items))
     except TypeError:
         index = next(i for i, item in enumerate(items) if not hasattr(item, "__len__"))
-        raise TypeError(
+        raise InputTypeError(
             f"sequences[{index}] is {items[index]!r}, not a string or a list of symbols; "
             "give a single sequence as [sequence]."
         ) from None
@@ -108,12 +110,14 @@ def _distinct(symbols: Iterable[Any]) -> list[Any]:
     try:
         found = set(symbols)
     except TypeError as error:
-        raise TypeError(f"symbols must be strings or integers: {error}.") from None
+        raise InputTypeError(f"symbols must be strings or integers: {error}.") from None
     if all(isinstance(symbol, str) for symbol in found):
         return sorted(map(str, found))
     for symbol in found:
         if not isinstance(symbol, numbers.Integral):
-            raise TypeError(f"symbols must be all strings or all integers, but one is {symbol!r}.")
+            raise InputTypeError(
+                f"symbols must be all strings or all integers, but one is {symbol!r}."
+            )
     return sorted(map(int, found))
 
 
@@ -134,7 +138,7 @@ class Alphabet:
         """Return the alphabet of ``sequences`` and ``extra`` symbols, and the coded sequences."""
         flat, lengths = _flatten(sequences)
         if not len(lengths):
-            raise ValueError("there are no sequences to learn from.")
+            raise InputError("there are no sequences to learn from.")
         seen: Iterable[Any] = flat
         if isinstance(flat, str):
             seen = map(chr, np.flatnonzero(np.bincount(_code_points(flat))))
@@ -180,12 +184,14 @@ class Alphabet:
             table[known] = np.arange(len(known))
             return Corpus.from_lengths(table.astype(np.int32)[points], lengths)
         if isinstance(flat, str) and flat:
-            raise TypeError("this alphabet holds tokens or integers: give each sequence as a list.")
+            raise InputTypeError(
+                "this alphabet holds tokens or integers: give each sequence as a list."
+            )
         codes = np.fromiter(map(self.code_of.get, flat, repeat(self.unknown)), np.int32, len(flat))
         unseen = {flat[i] for i in np.flatnonzero(codes == self.unknown)} - {Marker.UNKNOWN}
         _distinct([*self.symbols[:1], *unseen])  # A symbol of the wrong type is a mistake.
         if ((codes == self.end) | (codes == self.start)).any():
-            raise ValueError("START and END cannot stand inside a sequence.")
+            raise InputError("START and END cannot stand inside a sequence.")
         return Corpus.from_lengths(codes, lengths)
 
     def decode(self, codes: Iterable[int]) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from matchless.automata.counts.substrings import Substrings
-from matchless.automata.resources import reserve
+from matchless.automata.memory import reserve
 from matchless.runtime.kernel import kernel
 from matchless.runtime.threads import spans
 
@@ -91,6 +91,6 @@ def find_cuts(
     indptr = np.zeros(len(rows) + 1, np.int64)
     sweep(indptr[1:], 0)
     edges = int(np.cumsum(indptr, out=indptr)[-1])
-    reserve(48 * edges, f"a Hankel matrix with {edges:,} nonzeros", "lower max_length")
+    reserve(48 * edges, f"a Hankel matrix with {edges:,} nonzeros")
     indices, sources, earlier = sweep(indptr[:-1].copy(), edges)
     return Cuts(indptr, indices, len(cols), sources, earlier)

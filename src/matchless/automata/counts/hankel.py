@@ -14,6 +14,7 @@ from matchless.automata.counts.cuts import Cuts, find_cuts
 from matchless.automata.counts.rank import numeric_rank
 from matchless.automata.counts.substrings import Substrings, find_substrings
 from matchless.runtime.checks import finite_array, whole_number
+from matchless.runtime.errors import InputError, Option
 
 STATISTICS = ("string", "prefix", "substring")
 
@@ -66,7 +67,12 @@ class Hankel:
         """
         max_length = whole_number(max_length, "max_length", least=1)
         if statistic not in STATISTICS:
-            raise ValueError(f"statistic must be one of {STATISTICS}, but is {statistic!r}.")
+            raise InputError(
+                "{statistic} must be one of {statistics}, but is {value!r}.",
+                statistic=Option("statistic"),
+                statistics=STATISTICS,
+                value=statistic,
+            )
         alphabet, corpus = Alphabet.read(sequences)
         markers = statistic == "substring" if markers is None else markers
         if markers:

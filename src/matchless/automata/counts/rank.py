@@ -1,11 +1,13 @@
 """The numeric rank of a sparse matrix."""
 
+from contextlib import nullcontext
+
 import numpy as np
 from scipy import linalg, sparse
 
 from matchless.assignment.cardinality import maximum_matching
-from matchless.automata.resources import limit_blas, reserve
-from matchless.runtime.threads import spans
+from matchless.automata.memory import reserve
+from matchless.runtime.threads import serial_blas, spans
 
 _DENSE_ENTRIES = 1500**2
 _LEAST_PIVOT = 1e-10
@@ -61,10 +63,10 @@ def _pivots(matrix: sparse.csr_array) -> np.ndarray:
     rng = np.random.default_rng(0)
     rows, cols = (_fold(side, most + most // 4 + 64, rng) for side in matrix.shape)
     task = f"the numeric rank of a block of structural rank {most:,}"
-    reserve(8 * rows.shape[1] * most, task, "lower max_length")
+    reserve(8 * rows.shape[1] * most, task)
     mixed = np.empty((rows.shape[1], most), order="F")
     for span in spans(most, 32):
         weights = rng.normal(size=(cols.shape[1], span.stop - span.start))
         mixed[:, span] = rows.T @ (matrix @ (cols @ weights))
-    with limit_blas(None if most <= _THREADED_SIDE else 1):
+    with nullcontext() if most <= _THREADED_SIDE else serial_blas():
         return np.abs(linalg.lapack.dgetrf(mixed, overwrite_a=True)[0].diagonal())

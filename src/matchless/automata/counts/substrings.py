@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from matchless.automata.counts.alphabet import Corpus
-from matchless.automata.resources import reserve
+from matchless.automata.memory import reserve
 from matchless.runtime.kernel import kernel
 from matchless.runtime.threads import spans
 
@@ -134,7 +134,7 @@ def find_substrings(corpus: Corpus, max_length: int) -> tuple[Substrings, np.nda
         if size + max_length > len(nodes):
             capacity = 1 << max(4 * len(nodes) - 1, len(ends) // 8, 2 * max_length).bit_length()
             task = f"counting more than {size:,} distinct substrings"
-            reserve(np.inf if capacity > 2**30 else 24 * capacity, task, "lower max_length")
+            reserve(np.inf if capacity > 2**30 else 24 * capacity, task)
             nodes, old = np.zeros((capacity, 4), np.int32), nodes
             nodes[:size] = old[:size]
             table = np.zeros(2 * capacity, np.int32)

@@ -15,6 +15,7 @@ from matchless.automata.model import export
 from matchless.automata.model.operators import Operators
 from matchless.files.models import load_model, save_model
 from matchless.runtime.checks import finite_array, whole_number
+from matchless.runtime.errors import InputError
 
 _KIND = "weighted automaton"
 
@@ -50,14 +51,14 @@ class WeightedAutomaton:
         final = finite_array(final, "final", ndim=1).astype(np.float64)
         n = len(initial)
         if not n or len(final) != n:
-            raise ValueError(f"initial has {n} states and final {len(final)}; both need the same.")
+            raise InputError(f"initial has {n} states and final {len(final)}; both need the same.")
         symbols = Alphabet.read([list(operators)])[0].symbols
         alphabet = Alphabet(symbols, all(isinstance(s, str) and len(s) == 1 for s in symbols))
         table = np.zeros((alphabet.n_codes, n, n))
         for code, symbol in enumerate(symbols):
             matrix = finite_array(operators[symbol], f"operators[{symbol!r}]", ndim=2)
             if matrix.shape != (n, n):
-                raise ValueError(f"operators[{symbol!r}] is {matrix.shape}, not {(n, n)}.")
+                raise InputError(f"operators[{symbol!r}] is {matrix.shape}, not {(n, n)}.")
             table[code] = matrix
         return cls(alphabet, initial, Operators.from_dense(table), final)
 
@@ -93,7 +94,7 @@ class WeightedAutomaton:
         A state of singular value σ is weighted by 1 / (1 + (median / σ)⁸).
         """
         if self.singular_values is None:
-            raise ValueError("only an automaton from a spectral fit can be tapered.")
+            raise InputError("only an automaton from a spectral fit can be tapered.")
         weights = 1 / (1 + (np.median(self.singular_values) / self.singular_values) ** 8)
         return replace(self, operators=self.operators.damped(weights), final=self.final * weights)
 
@@ -103,12 +104,12 @@ class WeightedAutomaton:
         Both are ``"string"``, ``"prefix"`` or ``"substring"`` (Balle et al., 2014).
         """
         if source not in STATISTICS or target not in STATISTICS:
-            raise ValueError(f"statistics are {STATISTICS}, not {source!r} and {target!r}.")
+            raise InputError(f"statistics are {STATISTICS}, not {source!r} and {target!r}.")
         total = self.operators.total()
         rest = np.eye(self.states) - total
         old, new = STATISTICS.index(source), STATISTICS.index(target)
         if new > old and (radius := np.abs(np.linalg.eigvals(total)).max()) > 1 - 1e-12:
-            raise ValueError(f"the sum over strings diverges: the spectral radius is {radius:.3g}.")
+            raise InputError(f"the sum over strings diverges: the spectral radius is {radius:.3g}.")
         initial, final = self.initial, self.final
         if (old >= 1) != (new >= 1):
             final = np.linalg.solve(rest, final) if new > old else rest @ final
@@ -126,7 +127,7 @@ class WeightedAutomaton:
         """Return an acceptor and its symbol table in OpenFst's text form, for the log semiring.
 
         Raises:
-            ValueError: A weight is negative, which that semiring cannot hold.
+            InputError: A weight is negative, which that semiring cannot hold.
         """
         return export.to_openfst(self.alphabet, self.initial, self.operators, self.final)
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from matchless.automata.counts.alphabet import Corpus
+from matchless.automata.memory import reserve
 from matchless.automata.model.automaton import WeightedAutomaton
 from matchless.automata.model.operators import Operators
 from matchless.automata.model.predictor import Predictor
-from matchless.automata.resources import reserve
 
 Context = tuple[int, ...]
 

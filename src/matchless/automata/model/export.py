@@ -8,6 +8,7 @@ import numpy as np
 
 from matchless.automata.counts.alphabet import Alphabet, Marker
 from matchless.automata.model.operators import Operators
+from matchless.runtime.errors import InputError
 
 # Weights below this share of the greatest are rounding.
 _ROUNDING = 1e-12
@@ -56,7 +57,7 @@ def _costs(weights: np.ndarray) -> list[tuple[Any, ...]]:
     """Return the position and minus the logarithm of each weight that is not zero."""
     rounding = _ROUNDING * np.abs(weights).max()
     if weights.min() < -rounding:
-        raise ValueError(
+        raise InputError(
             f"OpenFst cannot hold negative weights, and this automaton has {weights.min():.3g}; "
             "export model.deterministic(states), or pass --deterministic STATES."
         )
@@ -73,7 +74,7 @@ def to_openfst(
     """
     lines = [f"0\t{state + 1}\t0\t{cost!r}" for state, cost in _costs(initial)]
     if not lines:
-        raise ValueError("this automaton has no initial state.")
+        raise InputError("this automaton has no initial state.")
     names = ["<eps>\t0"]
     for code, label in enumerate(alphabet.labels):
         for source, target, cost in _costs(operators.dense(code)):

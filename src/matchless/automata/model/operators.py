@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from matchless.automata.resources import memory_limit
+from matchless.automata.memory import memory_limit
 
 _DENSE_BYTES = 2e9
 _TABLE_BYTES = 2e8

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from matchless.automata.counts.alphabet import Alphabet, Corpus, Marker, Sequences
+from matchless.automata.memory import reserve
 from matchless.automata.model.automaton import WeightedAutomaton
 from matchless.automata.model.deterministic import deterministic_automaton
 from matchless.automata.model.predictor import Predictor
 from matchless.automata.model.settings import Settings, Trial
-from matchless.automata.resources import reserve
 from matchless.files.models import load_model, save_model
 from matchless.runtime.checks import whole_number
+from matchless.runtime.errors import InputError
 
 _KIND = "sequence model"
 
@@ -75,7 +76,7 @@ class SequenceModel:
         """Return the mean of −log₂ P(symbol | what precedes it). Each end counts as a symbol."""
         corpus = self._coded(sequences, complete=True)
         if not len(corpus):
-            raise ValueError("there are no sequences to score.")
+            raise InputError("there are no sequences to score.")
         total = self.predictor.log_probabilities(corpus).sum()
         return float(-total / math.log(2) / (len(corpus.codes) - len(corpus)))
 
@@ -153,11 +154,11 @@ class SequenceModel:
         """Return the learned automaton's distribution as an OpenFst acceptor and symbol table.
 
         Raises:
-            ValueError: The model is windowed or has negative weights, as nearly every fit does.
+            InputError: The model is windowed or has negative weights, as nearly every fit does.
                 Use ``deterministic().to_openfst()``.
         """
         if not self.predictor.history:
-            raise ValueError(
+            raise InputError(
                 "a windowed automaton gives no weight to long sequences; "
                 "export model.deterministic(states), or pass --deterministic STATES."
             )

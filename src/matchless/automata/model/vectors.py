@@ -6,8 +6,8 @@ import numpy as np
 
 from matchless.automata.counts.alphabet import Corpus
 from matchless.automata.counts.substrings import Substrings
+from matchless.automata.memory import memory_limit
 from matchless.automata.model.automaton import WeightedAutomaton
-from matchless.automata.resources import memory_limit
 from matchless.runtime.kernel import kernel
 from matchless.runtime.threads import spans
 

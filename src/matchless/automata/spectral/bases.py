@@ -7,6 +7,7 @@ import numpy as np
 from matchless.assignment.cardinality import ordered_matching
 from matchless.automata.counts.hankel import Hankel
 from matchless.runtime.checks import whole_number
+from matchless.runtime.errors import InputError, Option
 
 MATCHINGS = ("matching", "shifted-matching", "frequency-first")
 SIZED = ("most-frequent", "highest-norm", "random-cuts")
@@ -23,13 +24,18 @@ class Basis(NamedTuple):
 def check_basis(method: str, size: int | None) -> int | None:
     """Return ``size`` as a plain integer, if ``method`` exists and the two go together."""
     if method not in BASES:
-        raise ValueError(f"basis must be one of {', '.join(BASES)}, but is {method!r}.")
+        raise InputError(
+            "{basis} must be one of {bases}, but is {method!r}.",
+            basis=Option("basis"),
+            bases=", ".join(BASES),
+            method=method,
+        )
     if size is None:
         if method == "length":
-            raise ValueError("the length basis needs a size: the length of its longest strings.")
+            raise InputError("the length basis needs a size: the length of its longest strings.")
         return None
     if method not in (*SIZED, "length"):
-        raise ValueError(f"the {method} basis finds its own size; leave the size out.")
+        raise InputError(f"the {method} basis finds its own size; leave the size out.")
     return whole_number(size, "the basis size", least=1)
 
 

@@ -4,16 +4,18 @@ import numpy as np
 from scipy import linalg, sparse
 
 from matchless.automata.counts.hankel import Hankel
+from matchless.automata.memory import reserve
 from matchless.automata.model.automaton import WeightedAutomaton
 from matchless.automata.model.operators import Operators
-from matchless.automata.resources import limit_blas, reserve
 from matchless.automata.spectral.bases import Basis, select_basis
 from matchless.automata.spectral.svd import leading_spectrum
 from matchless.runtime.checks import real_number, whole_number
+from matchless.runtime.errors import InputError, Option
+from matchless.runtime.threads import limit_blas, thread_count
 
 _SMOOTHING = 5
 _DIRECT_SIDE = 2000
-_REMEDY = "lower max_length, the number of states or the basis size"
+_REMEDY = "lower {max_length}, {states} or {basis_size}"
 
 
 def recover(
@@ -52,11 +54,18 @@ def recover(
     states = whole_number(states, "states", least=1)
     scaling = real_number(scaling, "scaling", least=0)
     if scaling > 1:
-        raise ValueError(f"scaling must be between 0 and 1, but is {scaling}.")
+        raise InputError(
+            "{scaling} must be between 0 and 1, but is {value}.",
+            scaling=Option("scaling"),
+            value=scaling,
+        )
     rows, cols = select_basis(hankel) if basis is None else basis
     block = hankel.block(rows, cols)
     if not block.nnz:
-        raise ValueError("the Hankel block holds only zeros; raise max_length or the basis size.")
+        raise InputError(
+            "the Hankel block holds only zeros; raise {max_length} or the basis size.",
+            max_length=Option("max_length"),
+        )
     row_scale = (hankel.prefix_frequencies[rows] + _SMOOTHING) ** -scaling
     col_scale = (hankel.suffix_frequencies[cols] + _SMOOTHING) ** -scaling
     block.data *= np.repeat(row_scale, np.diff(block.indptr)) * col_scale[block.indices]
@@ -66,7 +75,7 @@ def recover(
 
     whole = block.shape == hankel.shape
     states = min(states, *block.shape)
-    with limit_blas(threads):
+    with limit_blas(thread_count(threads)):
         if not scaling and svd in ("auto", "exact") and max(block.shape) <= _DIRECT_SIDE:
             # Raw counts span so many orders of magnitude that squaring them loses states.
             u, values, vt = linalg.svd(block.toarray(), full_matrices=False)
@@ -125,13 +134,13 @@ def _from_shifts(
     targets = positions[longer]
     degrees = np.diff(factor.indptr).astype(np.int64)
     task = f"shifting the {len(rows):,} rows of the whole Hankel matrix"
-    reserve(64 * degrees[sources].sum(), task, "lower max_length")
+    reserve(64 * degrees[sources].sum(), task)
     before = (sparse.diags_array(row_scale[sources] / row_scale[targets]) @ factor[sources]).tocoo()
     keys = hankel.strings.last[longer].astype(np.int64)[before.row] * rank + before.col
     keys, stacked = np.unique(keys, return_inverse=True)
     gather = sparse.csr_array((before.data, (stacked, before.row)), shape=(len(keys), len(longer)))
     widths = np.minimum(np.bincount(stacked, degrees[targets][before.row]), rank)
-    reserve(12 * widths.sum(), task, "lower max_length, or use a matching basis")
+    reserve(12 * widths.sum(), task, "lower {max_length}, or use a matching basis")
     starts = np.searchsorted(keys, np.arange(hankel.alphabet.n_codes + 1) * rank)
     operators = Operators(coordinates, coordinates, gather @ factor[targets], keys % rank, starts)
     empty = positions[:1]

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from matchless.assignment.cardinality import maximum_matching, vertex_cover
-from matchless.automata.resources import reserve
+from matchless.automata.memory import reserve
+from matchless.runtime.errors import InputError, Option
 from matchless.runtime.kernel import kernel
 from matchless.runtime.threads import Workers, spans
 
@@ -99,7 +100,12 @@ def leading_spectrum(
     a large r. Both work on squares, so they resolve values down to about 1e-7 of the greatest.
     """
     if method not in METHODS:
-        raise ValueError(f"svd must be one of {METHODS}, but is {method!r}.")
+        raise InputError(
+            "{svd} must be one of {methods}, but is {method!r}.",
+            svd=Option("svd"),
+            methods=METHODS,
+            method=method,
+        )
     left, right = cover_factors(matrix)
     rank = left.shape[1]
     width = k + k // 8 + 16
@@ -109,7 +115,7 @@ def leading_spectrum(
     reserve(
         8 * (4 * rank * width + 3 * width**2),
         f"finding {min(k, rank):,} states in a basis of structural rank {rank:,}",
-        "lower max_length, the number of states or the basis size",
+        "lower {max_length}, {states} or {basis_size}",
     )
     with Workers(threads) as workers:
         if exact:

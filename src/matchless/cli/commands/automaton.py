@@ -9,6 +9,7 @@ import typer
 from matchless.cli.common_flags import Seed, ShowProgress, Threads
 from matchless.cli.outputs import check_outputs
 from matchless.files.atomic import atomic_path
+from matchless.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from matchless.automata import SequenceModel
@@ -127,7 +128,7 @@ def score(
     from matchless.files.output import write_table
 
     if targets and (solution or output):
-        raise ValueError("--targets scores prefixes, so it goes without --solution and --output.")
+        raise InputError("--targets scores prefixes, so it goes without --solution and --output.")
     check_outputs(table=output, inputs=[model, sequences, solution])
     learned = _load(model)
     file = _read(sequences, learned)
@@ -224,7 +225,7 @@ def inspect(
         from matchless.files.sequences import read_sequences
 
         if dot or openfst:
-            raise ValueError("--dot and --openfst export a model, so they go without --hankel.")
+            raise InputError("--dot and --openfst export a model, so they go without --hankel.")
         matrix = Hankel.from_sequences(read_sequences(file, format).sequences, hankel)
         print(f"size: {matrix.size}\nstructural rank: {matrix.structural_rank}")
         return

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from matchless.runtime.checks import finite_array
+from matchless.runtime.errors import InputError
 from matchless.similarity.data.frames import Frame, is_table
 from matchless.similarity.data.ids import Ids, encode_ids, listed
 
@@ -60,12 +61,12 @@ class Encoder:
         """Return the tower's input for new entities."""
         if self.columns and not is_table(features):
             names = [column["name"] for column in self.columns]
-            raise ValueError(f"{name} must be a table with the columns {names}, as in training.")
+            raise InputError(f"{name} must be a table with the columns {names}, as in training.")
         if self.columns:
             return self.normalize(_encode(Frame(features, name), self.columns))
         matrix = _matrix(features, name)
         if matrix.shape[1] != self.width:
-            raise ValueError(f"{name} must have {self.width} columns, but has {matrix.shape[1]}.")
+            raise InputError(f"{name} must have {self.width} columns, but has {matrix.shape[1]}.")
         return self.normalize(matrix)
 
 
@@ -88,7 +89,7 @@ def read_features(
         key = 0 if key is None else key
         described = (_describe(frame, p) for p in range(frame.first, len(frame.names)) if p != key)
         if not (columns := tuple(column for column in described if column.get("words", True))):
-            raise ValueError(
+            raise InputError(
                 f"{frame.label} has no usable features: beside the ids, it needs a column of "
                 "numbers, or of words that occur more than once."
             )
@@ -98,14 +99,14 @@ def read_features(
     elif id_column is None:
         given, codes, matrix = ids, np.arange(len(ids)), _matrix(features, name)
     else:
-        raise ValueError(f"the pairs have raw ids, so {name} must be a table or (ids, matrix).")
+        raise InputError(f"the pairs have raw ids, so {name} must be a table or (ids, matrix).")
     if matrix.shape[0] != len(codes):
-        raise ValueError(f"{name} must have {len(codes):,} rows, but has {matrix.shape[0]:,}.")
+        raise InputError(f"{name} must have {len(codes):,} rows, but has {matrix.shape[0]:,}.")
     if len(given) < len(codes):
         repeated = given.values[np.bincount(codes) > 1]
-        raise ValueError(f"{name} has more than one row for {listed(repeated)}.")
+        raise InputError(f"{name} has more than one row for {listed(repeated)}.")
     if (ids.find(given.values) < 0).all():
-        raise ValueError(
+        raise InputError(
             f"{name} has none of the ids in the pairs: it has {listed(given.values, 3)}, and they "
             f"have {listed(ids.values, 3)}."
         )
@@ -127,7 +128,7 @@ def _matrix(features: Any, name: str) -> Any:
         # Torch takes neither a read-only nor a reversed array, and no layer takes booleans.
         matrix = np.require(matrix, np.float32 if matrix.dtype == bool else None, ["C", "W"])
     if matrix.ndim != 2 or 0 in matrix.shape:
-        raise ValueError(f"{name} must have rows and columns, but its shape is {matrix.shape}.")
+        raise InputError(f"{name} must have rows and columns, but its shape is {matrix.shape}.")
     return matrix
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from matchless.files.tables import read_table
+from matchless.runtime.errors import InputError, InputTypeError, Option
 from matchless.similarity.data.frames import Frame, is_table
 from matchless.similarity.data.ids import Ids
 
@@ -65,12 +66,12 @@ def read_interactions(
         return _from_matrix(source, name)
     if isinstance(source, list) and all(isinstance(pair, tuple | list) for pair in source):
         if len({len(pair) for pair in source}) > 1:
-            raise ValueError(f"{name} must hold pairs or triples, but their lengths differ.")
+            raise InputError(f"{name} must hold pairs or triples, but their lengths differ.")
         source = tuple(map(list, zip(*source, strict=True))) or ([], [])
     if isinstance(source, tuple) and len(source) in (2, 3):
         source = dict(zip(("row", "col", "value"), source, strict=False))
     if not is_table(source):
-        raise TypeError(
+        raise InputTypeError(
             f"{name} must be a SciPy sparse matrix or a table of ids, but is a "
             f"{type(source).__name__}. For a dense matrix, pass scipy.sparse.csr_array(matrix); "
             "for an array of pairs, pass (pairs[:, 0], pairs[:, 1])."
@@ -93,9 +94,9 @@ def _heading_is_a_pair(pairs: Interactions) -> bool:
 
 def _from_matrix(matrix: Any, name: str) -> Interactions:
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
-        raise ValueError(f"{name} must be a real matrix, but is {matrix.dtype} {matrix.shape}.")
+        raise InputError(f"{name} must be a real matrix, but is {matrix.dtype} {matrix.shape}.")
     if max(matrix.shape) > _MOST_ENTITIES:
-        raise ValueError(
+        raise InputError(
             f"{name} has shape {matrix.shape}, and a side may have {_MOST_ENTITIES:,} entities; "
             "if the ids are spread out, pass a table of them instead."
         )
@@ -110,12 +111,20 @@ def _from_matrix(matrix: Any, name: str) -> Interactions:
 def _from_table(frame: Frame, columns: Sequence[str] | None) -> Interactions:
     if columns is not None:
         if isinstance(columns, str) or len(columns) not in (2, 3):
-            raise ValueError(f"columns must name two or three columns, but is {columns!r}.")
+            raise InputError(
+                "{columns} must name two or three columns, but is {value!r}.",
+                columns=Option("columns"),
+                value=columns,
+            )
         chosen = [frame.position(column) for column in columns]
         if len(set(chosen)) < len(chosen):
-            raise ValueError(f"columns names the same column twice: {list(columns)}.")
+            raise InputError(
+                "{columns} names the same column twice: {value}.",
+                columns=Option("columns"),
+                value=list(columns),
+            )
     elif len(frame.names) < 2:
-        raise ValueError(f"{frame.label} needs two columns of ids, but has only {frame.names}.")
+        raise InputError(f"{frame.label} needs two columns of ids, but has only {frame.names}.")
     else:
         places = range(min(frame.first, len(frame.names) - 2), len(frame.names))
         named = [p for p in map(frame.find, _VALUE_NAMES) if p is not None and p in places]
@@ -141,6 +150,6 @@ def _checked(pairs: Interactions, name: str) -> Interactions:
         row = pairs.rows.values[np.searchsorted(values.indptr, entry, side="right") - 1]
         col = pairs.cols.values[values.indices[entry]]
         found = "NaN" if np.isnan(values.data[entry]) else "infinite or too large"
-        raise ValueError(f"{name}: the value of the pair ({row}, {col}) is {found}.")
+        raise InputError(f"{name}: the value of the pair ({row}, {col}) is {found}.")
     values.eliminate_zeros()
     return pairs

@@ -19,6 +19,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from matchless.runtime.errors import InputError, Option
 from matchless.runtime.kernel import summing_kernel
 from matchless.similarity.linear_systems import Ridge
 from matchless.similarity.objective.all_pairs import Objective
@@ -54,9 +55,10 @@ class Alternating:
 
     def steps(self, objective: Objective, start: Iterate, seed: int) -> Iterator[Iterate]:
         if not self.suits(objective):
-            raise ValueError(
+            raise InputError(
                 "the alternating optimizer needs IdTable or Linear towers with ids, the squared "
-                "loss and the CPU; use optimizer='newton'."
+                "loss and the CPU; use {optimizer}.",
+                optimizer=Option("optimizer", "newton"),
             )
         left = _Half(objective, objective.pairs, objective.left, objective.right)
         right = _Half(objective, objective.pairs.T.tocsr(), objective.right, objective.left)

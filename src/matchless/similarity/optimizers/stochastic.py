@@ -10,6 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from matchless.runtime.checks import real_number, whole_number
+from matchless.runtime.errors import InputError
 from matchless.similarity.objective.all_pairs import Objective
 from matchless.similarity.objective.sides import Embedding
 from matchless.similarity.optimizers.descent import Iterate, scale_diagonally
@@ -135,13 +136,13 @@ class PairBatches:
 
 def _check_share(value: float, name: str) -> None:
     if not 0 < real_number(value, name) <= 1:
-        raise ValueError(f"{name} must be above 0 and at most 1, but is {value}.")
+        raise InputError(f"{name} must be above 0 and at most 1, but is {value}.")
 
 
 def _generators(objective: Objective, start: Iterate, seed: int) -> Iterator[np.random.Generator]:
     """Yield a generator for each step, seeded by its number so that a resumed fit draws alike."""
     if objective.placement.ranks[1] > 1:
-        raise ValueError("Sampling and SOGram run in one process; use Newton with several ranks.")
+        raise InputError("Sampling and SOGram run in one process; use Newton with several ranks.")
     return (np.random.default_rng([seed, step]) for step in count(start.step))
 
 

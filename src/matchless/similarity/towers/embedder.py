@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from matchless.runtime.errors import InputError
 from matchless.similarity.data.features import Encoder
 from matchless.similarity.linear_systems import Ridge
 from matchless.similarity.placement import Placement
@@ -38,9 +39,9 @@ class Embedder:
     def __call__(self, features: Any, like: np.ndarray) -> np.ndarray:
         """Return embeddings of the type and length of those in ``like``."""
         if self.encoder is None:
-            raise ValueError(f"the model was trained without {self.side}_features.")
+            raise InputError(f"the model was trained without {self.side}_features.")
         if self.tower is None:
-            raise ValueError(
+            raise InputError(
                 f"{self.side}_tower is a torch module, whose code is not saved; "
                 f"pass a new one: TwoTower.load(path, {self.side}_tower=module)."
             )

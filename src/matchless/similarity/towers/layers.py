@@ -11,6 +11,7 @@ from scipy import sparse
 from torch import Tensor
 
 from matchless.runtime.checks import whole_number
+from matchless.runtime.errors import InputError, Option
 from matchless.similarity.patterns import Pattern, pattern_of
 from matchless.similarity.placement import Placement
 from matchless.similarity.towers.base import Blocks, Entities, Factors, accumulate
@@ -71,7 +72,11 @@ class Layers:
         self, side: str, tower: IdTable | Linear | MLP, count: int, features: Any, dimension: int
     ) -> None:
         if features is None and not tower.ids:
-            raise ValueError(f"{side}_tower has ids=False, so it needs {side}_features.")
+            raise InputError(
+                "{tower} has ids=False, so it needs {features}.",
+                tower=Option(f"{side}_tower"),
+                features=Option(f"{side}_features"),
+            )
         widths = [*tower.hidden, dimension]
         self.count, self.features, self.dimension = count, features, dimension
         self.table = f"{side}.ids" if tower.ids else ""

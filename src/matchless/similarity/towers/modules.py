@@ -12,6 +12,7 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
+from matchless.runtime.errors import InputError, Option
 from matchless.similarity.placement import Placement
 from matchless.similarity.towers.base import Blocks, Entities, Factors, accumulate
 from matchless.similarity.towers.layers import second_moment
@@ -65,14 +66,14 @@ class Module:
         for name, layer in self.module.named_modules():
             place = f"{self.label}'s layer {name!r} ({type(layer).__name__})"
             if layer.training and isinstance(layer, _RANDOM_LAYERS) and getattr(layer, "p", 1):
-                raise ValueError(
+                raise InputError(
                     f"{place} is random, and the line search needs the same objective each time. "
                     "Remove the dropout, or call .eval() on the tower."
                 )
             if isinstance(layer, nn.modules.batchnorm._BatchNorm) and (
                 layer.training or layer.running_mean is None
             ):
-                raise ValueError(
+                raise InputError(
                     f"{place} uses batch statistics, so an embedding would depend on its chunk. "
                     "Use LayerNorm, or call .eval() on the tower to fix the statistics."
                 )
@@ -85,20 +86,20 @@ class Module:
                 first, again, part = self.module(x), self.module(x), self.module(x[-3:])
             except (RuntimeError, IndexError) as error:
                 given = "positions, as there are no features" if self.features is None else "rows"
-                raise ValueError(
+                raise InputError(
                     f"{self.label} failed on its input ({given}: {x.dtype}, shape "
                     f"{tuple(x.shape)}): {error}"
                 ) from error
         if not isinstance(first, Tensor) or first.ndim != 2 or len(first) != len(x):
             found = tuple(first.shape) if isinstance(first, Tensor) else type(first).__name__
-            raise ValueError(f"{self.label} must return shape ({len(x)}, k), but gave {found}.")
+            raise InputError(f"{self.label} must return shape ({len(x)}, k), but gave {found}.")
         if not first.isfinite().all():
-            raise ValueError(f"{self.label} returns NaN or infinity before any training.")
+            raise InputError(f"{self.label} returns NaN or infinity before any training.")
         slack = 1e-2 * float(first.abs().max())  # Generous, for matrix products in TF32.
         if not torch.allclose(first, again, atol=slack * 1e-3):
-            raise ValueError(f"{self.label} is random, as with dropout: two runs gave two answers.")
+            raise InputError(f"{self.label} is random, as with dropout: two runs gave two answers.")
         if not torch.allclose(first[-3:], part, atol=slack):
-            raise ValueError(
+            raise InputError(
                 f"{self.label} uses batch statistics: a row's output depends on the other rows."
             )
         return first.shape[1]
@@ -114,9 +115,12 @@ class Module:
                 cause = error
             else:
                 return method
-        raise ValueError(
-            f"{self.label} has a layer with neither forward-mode nor second derivatives, which "
-            f"Newton's method needs; use optimizer='gd'. Torch says: {cause}"
+        raise InputError(
+            "{label} has a layer with neither forward-mode nor second derivatives, which Newton's "
+            "method needs; use {optimizer}. Torch says: {cause}",
+            label=self.label,
+            optimizer=Option("optimizer", "gd"),
+            cause=cause,
         )
 
     def initialize(self, weights: Blocks, generator: torch.Generator) -> None:

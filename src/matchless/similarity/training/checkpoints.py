@@ -9,6 +9,7 @@ import torch
 
 from matchless.files.atomic import check_output
 from matchless.files.models import load_model, save_model
+from matchless.runtime.errors import InputError
 from matchless.similarity.optimizers.descent import Iterate
 from matchless.similarity.placement import Placement
 from matchless.similarity.training.history import Run, Settings
@@ -41,7 +42,7 @@ class Checkpoint:
     def _load(self, path: str | PathLike[str]) -> None:
         arrays, saved = load_model(path, _KIND)
         if saved["fingerprint"] != self._fingerprint:
-            raise ValueError(
+            raise InputError(
                 f"{path} is the checkpoint of a fit with other data or options; "
                 "delete it, or name another file."
             )

@@ -11,6 +11,7 @@ import torch
 from scipy import sparse
 
 from matchless.runtime.devices import choose_device
+from matchless.runtime.errors import InputError
 from matchless.runtime.progress import Progress
 from matchless.runtime.threads import Workers
 from matchless.similarity.fitted import Embedded, Fitted, typical
@@ -36,7 +37,7 @@ def placed(problem: Problem) -> Iterator[Placement]:
         dtype = getattr(torch, options.dtype)
         placement = Placement(device, device, dtype, options.chunk_size, workers)
         if min(problem.pairs.shape) < placement.ranks[1]:
-            raise ValueError(f"{problem.pairs.shape} is too small for {placement.ranks[1]} ranks.")
+            raise InputError(f"{problem.pairs.shape} is too small for {placement.ranks[1]} ranks.")
         if device.type == "cuda" and (
             not _fits(problem, placement) if options.host_cache is None else options.host_cache
         ):
@@ -93,7 +94,7 @@ def fit(
 def _same_on_all_ranks(text: str, placement: Placement) -> None:
     mark = float(int.from_bytes(hashlib.sha256(text.encode()).digest()[:6]))
     if placement.total(torch.tensor(float(placement.agree(mark) != mark))):
-        raise ValueError(
+        raise InputError(
             "the ranks were given different data, options or checkpoints; give each the same, "
             "and each will take its share."
         )

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import torch
 
+from matchless.runtime.errors import InputError
 from matchless.runtime.progress import Progress
 from matchless.similarity.objective.all_pairs import Objective, Point
 from matchless.similarity.optimizers.alternating import Alternating
@@ -49,7 +50,7 @@ class Trainer:
         run = self._checkpoint.begin(settings, final=True)
         point = self._train(run, objective, None, steps)
         if run.status == "diverged":
-            raise ValueError(
+            raise InputError(
                 "training diverged: the objective is no longer finite. Lower the optimizer's rate, "
                 "or scale down very large values, weights or features."
             )

@@ -11,6 +11,7 @@ from scipy import sparse
 from torch import nn
 
 from matchless.runtime.checks import finite_array, real_number
+from matchless.runtime.errors import InputError, Option
 from matchless.similarity.data.features import Encoder, read_features
 from matchless.similarity.data.ids import Ids, listed
 from matchless.similarity.data.interactions import Interactions
@@ -52,7 +53,11 @@ def _entities(
         name = f"{side}_features"
         ids, features, present, encoder = read_features(features, name, ids, id_column)
         if not present.all() and (isinstance(tower, nn.Module) or not tower.ids):
-            raise ValueError(f"{name} has no row for {listed(ids.values[~present])}.")
+            raise InputError(
+                "{option} has no row for {ids}.",
+                option=Option(name),
+                ids=listed(ids.values[~present]),
+            )
         if not isinstance(tower, nn.Module):
             encoder = encoder.normalizing(features if present.all() else features[present])
             features = encoder.normalize(features) * present[:, None]
@@ -68,13 +73,13 @@ def _weights(weights: Any, name: str, ids: Ids, id_column: str | None) -> np.nda
         values = np.ones(len(ids))
         values[ids.positions(list(named), name)] = finite_array(list(named.values()), name, 1)
     elif id_column is not None:
-        raise ValueError(f"the pairs have raw ids, so {name} must be a dictionary of id: weight.")
+        raise InputError(f"the pairs have raw ids, so {name} must be a dictionary of id: weight.")
     else:
         values = finite_array(weights, name, ndim=1).astype(np.float64)
     if len(values) != len(ids):
-        raise ValueError(f"{name} must have {len(ids):,} values, but has {len(values):,}.")
+        raise InputError(f"{name} must have {len(ids):,} values, but has {len(values):,}.")
     if values.min() < 0:
-        raise ValueError(f"{name} must not be negative, but one is {values.min()}.")
+        raise InputError(f"{name} must not be negative, but one is {values.min()}.")
     return values
 
 
@@ -89,9 +94,13 @@ def _imputed(imputed: Any, shape: tuple[int, int]) -> list[np.ndarray]:
     ]
     shapes = [factor.shape for factor in factors]
     if len(factors) != 2 or shapes != [(count, shapes[0][1]) for count in shape]:
-        raise ValueError(
-            f"imputed must be a number, or arrays of shapes ({shape[0]}, r) and ({shape[1]}, r), "
-            f"but their shapes are {shapes}."
+        raise InputError(
+            "{imputed} must be a number, or arrays of shapes ({m}, r) and ({n}, r), but "
+            "their shapes are {shapes}.",
+            imputed=Option("imputed"),
+            m=shape[0],
+            n=shape[1],
+            shapes=shapes,
         )
     return factors
 
@@ -117,7 +126,7 @@ class Problem:
         imputed: Any,
     ) -> None:
         if not (interactions.values.data > 0).any():
-            raise ValueError("interactions has no pair with a positive value to learn from.")
+            raise InputError("interactions has no pair with a positive value to learn from.")
         self.options = options
         towers = copy.deepcopy((options.row_tower, options.col_tower))  # Sharing survives this.
         names = interactions.names or (None, None)
@@ -182,7 +191,11 @@ class Problem:
         dimensions = {module.dimension for module in modules.values()}
         dimensions |= {self.options.dimension} if self.options.dimension else set()
         if len(dimensions) > 1:
-            raise ValueError(f"the towers and dimension must agree, but give {sorted(dimensions)}.")
+            raise InputError(
+                "the towers and {option} must agree, but give {found}.",
+                option=Option("dimension"),
+                found=sorted(dimensions),
+            )
         dimension = dimensions.pop() if dimensions else 64
 
         def network(each: Entities) -> Network:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from matchless.costs.retrieval import top_k
+from matchless.runtime.errors import InputError, Option
 from matchless.similarity.objective.all_pairs import Point
 from matchless.similarity.training.metrics import ranking_metrics
 
@@ -72,7 +73,10 @@ def given_split(pairs: Any, held_out: Any, seed: int) -> Validation:
     """Validate on the user's own pairs. If all are in new columns, only those are ranked."""
     wanted = unseen(held_out, pairs)
     if wanted.nnz == 0:
-        raise ValueError("validation has no positive pair that is new and has known ids.")
+        raise InputError(
+            "{validation} has no positive pair that is new and has known ids.",
+            validation=Option("validation"),
+        )
     cols = np.unique(wanted.indices)
     ranked = slice(None) if np.isin(cols, pairs.indices).any() else cols
     return Validation(pairs, [_task(wanted, pairs, ranked, np.random.default_rng(seed))])
