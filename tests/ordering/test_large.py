@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from matchless.ordering import LowRankOrdering, PermutationOptimization, ScoreOrdering, streaming
+from matchless.ordering import LowRankOrdering, PermutationOptimization, ScoreOrdering
+from matchless.tensors import blocks
 from tests.ordering.reference import assert_same_function, draw
 
 SCORES = {
@@ -28,7 +29,7 @@ def dense_twin(layer):
 
 @pytest.mark.parametrize("step_size", [1, 30])
 def test_low_rank_equals_the_dense_layer(device, monkeypatch, step_size):
-    monkeypatch.setattr(streaming, "_CPU_TILE", 500)
+    monkeypatch.setattr(blocks, "CPU_BLOCK_ENTRIES", 500)
     layer = LowRankOrdering(3, rank=3, step_size=step_size).to(device, torch.float64)
     x, twin = draw(device, 2, 43, 3), dense_twin(layer)
     assert_same_function(layer(x), twin(x), [x, *layer.parameters()], 1e-7)

@@ -6,7 +6,8 @@ from torch.nn.functional import normalize, softplus
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from matchless.permutation import LowRankPermutation, streaming
+from matchless.permutation import LowRankPermutation
+from matchless.tensors import blocks
 
 # The options of each form, and the plain formula for its matrix.
 FORMS = {
@@ -53,9 +54,14 @@ OPERATIONS = {
 }
 
 
+def limit_blocks(monkeypatch, entries):
+    monkeypatch.setattr(blocks, "CPU_BLOCK_ENTRIES", entries)
+    monkeypatch.setattr(blocks, "GPU_BLOCK_ENTRIES", entries)
+
+
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(streaming, "BLOCK_ENTRIES", {"cpu": 1, "cuda": 1})
+    limit_blocks(monkeypatch, 1)
 
 
 def leaves(device, dtype=torch.float64):
@@ -142,7 +148,7 @@ class LargestTensor(TorchDispatchMode):
 @pytest.mark.parametrize("form", ["relu", "softmax"])
 def test_no_square_matrix_is_made_or_kept(form, device, monkeypatch):
     n, kept = 600, []
-    monkeypatch.setattr(streaming, "BLOCK_ENTRIES", dict.fromkeys(["cpu", "cuda"], n * n // 8))
+    limit_blocks(monkeypatch, n * n // 8)
     p = LowRankPermutation(n, form=form, device=device)
     x, order = torch.ones(n, 3, device=device), torch.arange(n)
 

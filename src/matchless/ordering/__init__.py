@@ -8,12 +8,12 @@ from matchless.runtime.extras import require
 
 require("torch")
 
-from matchless.ordering.balancing import sinkhorn  # noqa: E402
 from matchless.ordering.comparator import Comparator  # noqa: E402
 from matchless.ordering.cost import cost_gradient, ordering_cost  # noqa: E402
 from matchless.ordering.encoder import SetEncoder  # noqa: E402
 from matchless.ordering.large import LowRankOrdering, ScoreOrdering  # noqa: E402
 from matchless.ordering.layer import LinearAssignment, PermutationOptimization, Trace  # noqa: E402
+from matchless.ordering.sinkhorn_knopp import sinkhorn  # noqa: E402
 
 __all__ = [
     "Comparator",

@@ -4,6 +4,22 @@ import torch
 from torch import Tensor, nn
 
 from matchless.runtime.checks import real_number, whole_number
+from matchless.tensors.precision import widen, without_autocast
+
+
+class WideLinear(nn.Linear):
+    """A Xavier-initialised linear layer that computes in its widened input's type."""
+
+    def reset_parameters(self) -> None:
+        nn.init.xavier_uniform_(self.weight)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = widen(x)
+        bias = None if self.bias is None else self.bias.to(x.dtype)
+        with without_autocast(x):
+            return nn.functional.linear(x, self.weight.to(x.dtype), bias)
 
 
 class Ordering(nn.Module):

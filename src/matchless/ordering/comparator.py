@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from matchless.ordering import kernels
-from matchless.ordering.precision import WideLinear, widen, without_autocast
+from matchless.ordering.base import WideLinear
 from matchless.runtime.checks import whole_number
 from matchless.runtime.threads import spans
+from matchless.tensors.precision import widen, without_autocast
 
 _BLOCK_ENTRIES = 1 << 24
 

@@ -1,7 +1,7 @@
 """The CPU versions of the two hot loops: comparing all pairs, and Sinkhorn's rounds.
 
 Every array has the sets along its first axis. The formulas stand beside the torch versions, in
-``comparator.py`` and ``balancing.py``, which serve every other device.
+``comparator.py`` and ``sinkhorn_knopp.py``, which serve every other device.
 """
 
 from collections.abc import Callable

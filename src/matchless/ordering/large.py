@@ -11,11 +11,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from matchless.ordering.base import Ordering, as_rows, check_finite
+from matchless.ordering.base import Ordering, WideLinear, as_rows, check_finite
 from matchless.ordering.cost import inverse_norm, lead
-from matchless.ordering.precision import WideLinear, widen, without_autocast
-from matchless.ordering.streaming import gather_at_nodes, spread
+from matchless.ordering.interpolation import gather_at_nodes
 from matchless.runtime.checks import whole_number
+from matchless.tensors.attention import spread
+from matchless.tensors.precision import widen, without_autocast
 
 
 class _FactoredOrdering(Ordering, ABC):
@@ -102,7 +103,7 @@ class _FactoredOrdering(Ordering, ABC):
         loads = torch.cat([torch.ones_like(factors[:, :1]), values], 1)
         factors, loads = self._compress(factors, coefficients, loads)
         for remaining in reversed(range(self.rounds)):
-            moved = spread(factors, coefficients, loads[:, :1] if remaining else loads)
+            moved = spread(factors, coefficients.T, loads[:, :1] if remaining else loads).T
             sums = moved[:1].clamp(min=1e-18)
             # The last factor is 1, so this divides the columns by their sums.
             coefficients = torch.cat([coefficients[:-1], coefficients[-1:] - sums.log()])

@@ -8,12 +8,12 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from matchless.ordering.balancing import LEAST_TOLERANCE, sinkhorn
-from matchless.ordering.base import Ordering, as_rows, check_finite
+from matchless.ordering.base import Ordering, WideLinear, as_rows, check_finite
 from matchless.ordering.comparator import Comparator
 from matchless.ordering.cost import Lattice, inverse_norm
-from matchless.ordering.precision import WideLinear, widen, without_autocast
+from matchless.ordering.sinkhorn_knopp import LEAST_TOLERANCE, sinkhorn
 from matchless.runtime.checks import real_number, whole_number
+from matchless.tensors.precision import widen, without_autocast
 
 MAX_ELEMENTS = 16_384
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from matchless.ordering import kernels
-from matchless.ordering.precision import without_autocast
+from matchless.tensors.precision import without_autocast
 
 _ONEDNN_FROM = 512
 

@@ -9,14 +9,15 @@ from torch import Tensor, nn
 
 from matchless.permutation.codes import spherical_code
 from matchless.permutation.forms import Form
-from matchless.permutation.pairs import pair_products
 from matchless.permutation.ranks import check_rank, checked_threshold, rank_for
 from matchless.permutation.rounding import round_factors
 from matchless.permutation.sampled import SampledPermutation
-from matchless.permutation.streaming import attend, can_attend, over_rows
-from matchless.permutation.tensors import as_indices, as_permutation, as_tensor, multiply, take_rows
+from matchless.permutation.tensors import as_indices, as_permutation, as_tensor, multiply
 from matchless.runtime.checks import finite_array, real_number, whole_number
 from matchless.runtime.devices import choose_device
+from matchless.tensors.attention import attend
+from matchless.tensors.blocks import over_rows, take_rows
+from matchless.tensors.sparse import pair_products
 
 
 class LowRankPermutation(nn.Module):
@@ -202,7 +203,7 @@ class LowRankPermutation(nn.Module):
         def product(x: Tensor) -> Tensor:
             form = self._form()
             v, w = form.folded(*self.factors(x.dtype))
-            if form.softmax and form.nonlinearity is None and can_attend(w, x):
+            if form.softmax and form.nonlinearity is None:
                 return attend(v, w, x)
 
             def mix(v: Tensor, w: Tensor, x: Tensor) -> Tensor:

@@ -16,10 +16,10 @@ from torch import Tensor, nn
 
 from matchless.assignment.api import assign, match
 from matchless.permutation.low_rank import LowRankPermutation, sum_penalty
-from matchless.permutation.pairs import pair_products
 from matchless.runtime.checks import finite_array, real_number, whole_number
 from matchless.runtime.devices import choose_device
 from matchless.runtime.progress import Progress
+from matchless.tensors.sparse import pair_products
 
 _SCALE = 40.0
 

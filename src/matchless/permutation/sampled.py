@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from matchless.permutation.forms import Form
-from matchless.permutation.streaming import over_rows
-from matchless.permutation.tensors import multiply, take_rows
+from matchless.permutation.tensors import multiply
+from matchless.tensors.blocks import over_rows, take_rows
 
 
 class SampledPermutation:

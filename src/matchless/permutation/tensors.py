@@ -43,15 +43,6 @@ def as_permutation(value: Any, name: str, device: torch.device | str) -> Tensor:
     return indices
 
 
-def take_rows(rows: Tensor, indices: Tensor) -> Tensor:
-    """Return ``rows[..., indices, :]``, where ``indices`` may have batch dimensions too."""
-    if indices.ndim == 1:
-        return rows.index_select(-2, indices)
-    batch = torch.broadcast_shapes(rows.shape[:-2], indices.shape[:-1])
-    spread = indices[..., None].expand(*batch, -1, rows.shape[-1])
-    return rows.expand(*batch, -1, -1).gather(-2, spread)
-
-
 def multiply(product: Any, x: Any, length: int, like: Tensor) -> Tensor:
     """Return ``product(x)`` for a vector or a batch of matrices with ``length`` rows.
 

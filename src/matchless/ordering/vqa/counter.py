@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from matchless.ordering.precision import widen, without_autocast
+from matchless.tensors.precision import widen, without_autocast
 
 _PIECES = 16
 

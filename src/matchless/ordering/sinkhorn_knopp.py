@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from matchless.ordering import kernels
-from matchless.ordering.precision import widen, without_autocast
 from matchless.runtime.checks import real_number, whole_number
+from matchless.tensors.precision import widen, without_autocast
 
 LEAST_TOLERANCE = 1e-12
 _MAX_NEWTON_STEPS = 1000

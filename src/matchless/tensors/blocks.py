@@ -1,20 +1,26 @@
 """Running a function over a few rows at a time, in the backward pass too."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from matchless.runtime.threads import spans
+from matchless.tensors.precision import without_autocast
 
 # Entries in a block. On a CPU it should stay in the cache; a GPU needs enough to keep it busy.
-BLOCK_ENTRIES = {"cpu": 2**20, "cuda": 2**25}
+CPU_BLOCK_ENTRIES, GPU_BLOCK_ENTRIES = 2**19, 2**25
+# With fewer rows than this, a block's time goes into reading what all the blocks share.
 _LEAST_ROWS = 16
-_WIDEST_ATTENTION = 128
+
+
+def row_blocks(tensor: Tensor, width: int) -> list[slice]:
+    """Cut the rows of ``tensor``, shape ``(..., n, d)``, for work of ``width`` entries a row."""
+    entries = CPU_BLOCK_ENTRIES if tensor.is_cpu else GPU_BLOCK_ENTRIES
+    return spans(tensor.shape[-2], max(_LEAST_ROWS, entries // max(width, 1)))
 
 
 def over_rows(
@@ -28,6 +34,7 @@ def over_rows(
     """Return ``function(*parts, *shared)``, worked out for one block of rows at a time.
 
     Whatever ``function`` makes on the way is dropped, and made again for the backward pass.
+    Autocast is off in both passes.
 
     Args:
         function: Returns one row for each row of its block, unless ``add`` is set.
@@ -36,17 +43,26 @@ def over_rows(
         shared: Tensors that each block needs whole.
         add: Sum the results of the blocks.
     """
-    budget = BLOCK_ENTRIES["cuda" if parts[0].is_cuda else "cpu"]
-    blocks = spans(parts[0].shape[-2], max(_LEAST_ROWS, budget // max(width, 1)))
-    if len(blocks) <= 1:
-        return function(*parts, *shared)
-    job = _Job(function, blocks, len(parts), len(parts) + len(shared), add)
-    probe = function(*job.cut([tensor.detach() for tensor in (*parts, *shared)], slice(1)))
-    return _Streamed.apply(job, *parts, *shared, *_parameters(probe))
+    blocks = row_blocks(parts[0], width)
+    with without_autocast(parts[0]):
+        if len(blocks) <= 1:
+            return function(*parts, *shared)
+        job = _Job(function, blocks, len(parts), len(parts) + len(shared), add)
+        tensors = [*parts, *shared]
+        if torch.compiler.is_compiling():  # The compiler cannot trace a nested backward pass.
+            pieces = [
+                checkpoint(function, *job.cut(tensors, block), use_reentrant=False)
+                for block in blocks
+            ]
+            return sum(pieces[1:], pieces[0]) if add else torch.cat(pieces, -2)
+        probe = function(*job.cut([tensor.detach() for tensor in tensors], slice(1)))
+        return _Streamed.apply(job, *tensors, *_parameters(probe))
 
 
 @dataclass(frozen=True)
 class _Job:
+    """A function of ``arguments`` tensors, of which the first ``parts`` are cut into blocks."""
+
     function: Callable[..., Tensor]
     blocks: list[slice]
     parts: int
@@ -89,7 +105,7 @@ class _Streamed(torch.autograd.Function):
             inputs = job.cut(tensors, block)
             for index in range(job.arguments):
                 inputs[index] = inputs[index].detach().requires_grad_(index in wanted)
-            with torch.enable_grad():
+            with torch.enable_grad(), without_autocast(gradient):
                 piece = job.function(*inputs[: job.arguments])
             shares = torch.autograd.grad(
                 piece,
@@ -112,23 +128,10 @@ def _parameters(result: Tensor) -> list[Tensor]:
     return [node.variable for node in nodes if hasattr(node, "variable")]
 
 
-def can_attend(keys: Tensor, values: Tensor) -> bool:
-    """Return whether a fused kernel serves. Without one, torch would build the whole matrix."""
-    narrow = max(keys.shape[-1], values.shape[-1]) <= _WIDEST_ATTENTION
-    return narrow and not (keys.is_cuda and keys.dtype == torch.float64)
-
-
-def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """Return ``softmax(queries @ keys.T) @ values`` by fused attention."""
-    batch = torch.broadcast_shapes(queries.shape[:-2], keys.shape[:-2], values.shape[:-2])
-    # The fused kernels want four dimensions and one width, a multiple of eight.
-    width = 8 * math.ceil(max(keys.shape[-1], values.shape[-1]) / 8)
-
-    def fitted(part: Tensor) -> Tensor:
-        padded = functional.pad(part, (0, width - part.shape[-1])).expand(*batch, -1, -1)
-        return padded.reshape(batch.numel(), 1, part.shape[-2], width).contiguous()
-
-    mixed = functional.scaled_dot_product_attention(
-        fitted(queries), fitted(keys), fitted(values), scale=1.0
-    )
-    return mixed.reshape(*batch, queries.shape[-2], width)[..., : values.shape[-1]]
+def take_rows(rows: Tensor, indices: Tensor) -> Tensor:
+    """Return ``rows[..., indices, :]``, where ``indices`` may have batch dimensions too."""
+    if indices.ndim == 1:
+        return rows.index_select(-2, indices)
+    batch = torch.broadcast_shapes(rows.shape[:-2], indices.shape[:-1])
+    spread = indices[..., None].expand(*batch, -1, rows.shape[-1])
+    return rows.expand(*batch, -1, -1).gather(-2, spread)

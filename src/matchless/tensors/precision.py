@@ -1,10 +1,10 @@
-"""Ordering turns on small differences, so it never runs in less than float32."""
+"""Keeping long sums and small differences in float32 or better, also under autocast."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 
 def widen(tensor: Tensor) -> Tensor:
@@ -18,18 +18,3 @@ def without_autocast(tensor: Tensor) -> AbstractContextManager[Any]:
     if torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device):
         return torch.autocast(device, enabled=False)
     return nullcontext()
-
-
-class WideLinear(nn.Linear):
-    """A Xavier-initialised linear layer that computes in its widened input's type."""
-
-    def reset_parameters(self) -> None:
-        nn.init.xavier_uniform_(self.weight)
-        if self.bias is not None:
-            nn.init.zeros_(self.bias)
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = widen(x)
-        bias = None if self.bias is None else self.bias.to(x.dtype)
-        with without_autocast(x):
-            return nn.functional.linear(x, self.weight.to(x.dtype), bias)

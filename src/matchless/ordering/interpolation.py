@@ -1,4 +1,4 @@
-"""Sums over the rows of a soft permutation that is never stored."""
+"""Chebyshev interpolation of the rows of a soft permutation, as functions of their scores."""
 
 import math
 from typing import Any
@@ -7,48 +7,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from matchless.ordering.precision import without_autocast
-from matchless.runtime.threads import spans
-
-# Entries of a tile: one that stays in the cache, or one that hides a GPU's launch time.
-_CPU_TILE, _GPU_TILE = 1 << 19, 1 << 25
 # A row of logits may tilt by _PANEL_TILT across a panel, which has _PANEL_NODES nodes.
 _PANEL_NODES, _PANEL_TILT = 16, 20.0
-
-
-def spread(factors: Tensor, coefficients: Tensor, loads: Tensor) -> Tensor:
-    """Return ``loads.T @ softmax(factors @ coefficients, dim=1)``, a few rows at a time."""
-    return _Spread.apply(factors, coefficients, loads)
-
-
-def _tiles(factors: Tensor, coefficients: Tensor) -> list[slice]:
-    entries = _CPU_TILE if factors.is_cpu else _GPU_TILE
-    return spans(len(factors), max(4, entries // coefficients.shape[1]))
-
-
-class _Spread(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, factors: Tensor, coefficients: Tensor, loads: Tensor) -> Tensor:
-        ctx.save_for_backward(factors, coefficients, loads)
-        moved = loads.new_zeros(loads.shape[1], coefficients.shape[1])
-        for rows in _tiles(factors, coefficients):
-            moved.addmm_(loads[rows].T, (factors[rows] @ coefficients).softmax(1))
-        return moved
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        factors, coefficients, loads = ctx.saved_tensors
-        of_factors, of_coefficients, of_loads = map(torch.zeros_like, ctx.saved_tensors)
-        with without_autocast(grad):
-            for rows in _tiles(factors, coefficients):
-                weights = (factors[rows] @ coefficients).softmax(1)
-                of_loads[rows] = weights @ grad.T
-                means = (of_loads[rows] * loads[rows]).sum(1, keepdim=True)
-                of_logits = weights.mul_(torch.addmm(-means, loads[rows], grad))
-                of_factors[rows] = of_logits @ coefficients.T
-                of_coefficients.addmm_(factors[rows].T, of_logits)
-        return of_factors, of_coefficients, of_loads
 
 
 def gather_at_nodes(scores: Tensor, loads: Tensor, slope_range: float) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,1 @@
+"""Torch building blocks that the methods share. None of them holds an n × m matrix."""

@@ -1,0 +1,34 @@
+import pytest
+import torch
+
+from matchless.tensors import attention, blocks
+from matchless.tensors.sparse import pair_products
+from tests.ordering.reference import assert_same_function, draw
+
+
+@pytest.mark.parametrize("softmax", [True, False])
+@pytest.mark.parametrize("width", [3, 130])
+def test_attention_equals_the_dense_formulas(device, monkeypatch, softmax, width):
+    torch.manual_seed(0)
+    monkeypatch.setattr(blocks, "CPU_BLOCK_ENTRIES", 1)
+    monkeypatch.setattr(blocks, "GPU_BLOCK_ENTRIES", 1)
+    queries, keys = draw(device, 2, 1, 37, 4), draw(device, 41, 4)
+    values = draw(device, 3, 41, width)
+    inputs = [queries, keys, values]
+
+    def weights():
+        return (queries @ keys.T).softmax(-1) if softmax else (queries @ keys.T).relu()
+
+    assert_same_function(attention.attend(*inputs, softmax), weights() @ values, inputs)
+    spread = attention.spread(queries, keys, values[:, :37], softmax)
+    assert_same_function(spread, weights().mT @ values[:, :37], inputs)
+    normalizers = attention.log_normalizers(queries, keys)
+    assert_same_function(normalizers, (queries @ keys.T).logsumexp(-1), inputs)
+
+
+@pytest.mark.parametrize("pairs", [50, 12_000])
+def test_pair_products_are_entries_of_the_dense_product(device, pairs):
+    torch.manual_seed(0)
+    v, w = draw(device, 37, 5), draw(device, 41, 5)
+    rows, cols = torch.randint(35, (2, pairs), device=device)
+    assert_same_function(pair_products(v, w, rows, cols), (v @ w.T)[rows, cols], [v, w])
