@@ -137,3 +137,9 @@ def test_standard_output_may_be_closed_or_full():
         for stream, said in (pipe, ""), (full, "matchless: standard output: No space left"):
             done = subprocess.run(line, stdout=stream, stderr=subprocess.PIPE, text=True, env={})
             assert (done.returncode, done.stderr.partition(" on device\n")[0]) == (1, said)
+
+
+def test_a_fault_of_ours_keeps_its_traceback(command, monkeypatch):
+    monkeypatch.setattr("matchless.assign", lambda *_, **__: int("no number"))
+    with pytest.raises(ValueError, match="invalid literal"):
+        command("assign", "costs.csv")

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from matchless.files import text
 from matchless.files.arrays import read_source
-from matchless.files.matrices import read_costs
+from matchless.files.problems.matrices import read_costs
 
 pytest.importorskip("polars")
 

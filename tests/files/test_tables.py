@@ -6,9 +6,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from matchless.files import cells
-from matchless.files.layout import UnclearHeaderError
-from matchless.files.tables import parse_table, read_table
+from matchless.files.tables import cells, parse_table, read_table
+from matchless.files.tables.layout import UnclearHeaderError
 
 pl = pytest.importorskip("polars")
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from matchless.files.arrays import ArrayTable
+from matchless.files.problems.vectors import gather_vectors
 from matchless.files.scales import balance, standardize
 from matchless.files.tables import parse_table
-from matchless.files.vectors import gather_vectors
 
 pytest.importorskip("polars")
 

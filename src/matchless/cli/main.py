@@ -1,5 +1,6 @@
 """The entry point: gathers the commands, and turns errors into one-line messages."""
 
+import io
 import os
 import pkgutil
 import sys
@@ -10,7 +11,6 @@ import typer
 
 from matchless import __version__
 from matchless.cli import commands
-from matchless.cli.wording import flags_of, with_flags
 from matchless.runtime.extras import MissingExtraError
 
 
@@ -47,6 +47,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command. It always ends in ``SystemExit``."""
     arguments = sys.argv[1:] if arguments is None else arguments
     command = typer.main.get_command(build_app())
+    _buffer_output()
     try:
         try:
             command(arguments, prog_name="matchless")
@@ -59,8 +60,24 @@ def main(arguments: list[str] | None = None) -> None:
         _fail(f"{place}{error.strerror or error}")
     except MemoryError as error:
         _fail(f"out of memory. {error}")
-    except (ValueError, MissingExtraError) as error:
-        _fail(with_flags(str(error), flags_of(command, arguments), arguments))
+    except MissingExtraError as error:
+        _fail(str(error))
+    except ValueError as error:
+        from matchless.cli.wording import FlagWording
+        from matchless.runtime.errors import InputError
+
+        if not isinstance(error, InputError):
+            raise  # A fault of ours keeps its traceback.
+        _fail(error.worded(FlagWording.of_command(command, arguments)))
+
+
+def _buffer_output() -> None:
+    """Undo ``PYTHONUNBUFFERED``, under which Python ignores a write that falls short."""
+    if isinstance(getattr(sys.stdout, "buffer", None), io.FileIO) and sys.stdout is sys.__stdout__:
+        stream = io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(
+            stream, sys.stdout.encoding, sys.stdout.errors, line_buffering=True
+        )
 
 
 def _flush_output() -> None:

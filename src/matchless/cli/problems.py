@@ -14,11 +14,12 @@ import matchless
 from matchless.assignment.result import InfeasibleError, Matching
 from matchless.cli.matching_flags import Metric, RuleFlags, TableFlags, VectorFlags
 from matchless.files.arrays import read_source
-from matchless.files.layout import UnclearHeaderError
-from matchless.files.matrices import read_costs
+from matchless.files.problems.matrices import read_costs
+from matchless.files.problems.sides import Side, group_codes
+from matchless.files.problems.vectors import Vectors, gather_vectors
 from matchless.files.scales import column_shares, standardize
-from matchless.files.sides import Side, group_codes
-from matchless.files.vectors import Vectors, gather_vectors
+from matchless.files.tables.layout import UnclearHeaderError
+from matchless.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Problem:
             cause = f"may pair only with {scarce}" if scarce else "may not pair at all"
             if scarce and {"row_capacity", "col_capacity"} & self.options.keys():
                 cause += ", which cannot fill every place"
-            raise ValueError(
+            raise InputError(
                 f"the problem is infeasible: {needy} {cause}. "
                 "Use --partial to make as many pairs as possible."
             ) from None
@@ -83,7 +84,7 @@ def _header_advice() -> Iterator[None]:
     try:
         yield
     except UnclearHeaderError as error:
-        raise ValueError(f"{error} Or say which, with --header or --no-header.") from None
+        raise InputError(f"{error} Or say which, with --header or --no-header.") from None
 
 
 def _side_files(rules: RuleFlags) -> list[str]:
@@ -110,7 +111,7 @@ def _with_rules(problem: Problem, rules: RuleFlags) -> Problem:
         options["col_capacity"] = right.capacities(rules.col_capacity)
     if rules.row_groups is not None or rules.col_groups is not None:
         if rules.row_groups is None or rules.col_groups is None or "groups" in options:
-            raise ValueError("give both --row-groups and --col-groups, or --groups alone.")
+            raise InputError("give both --row-groups and --col-groups, or --groups alone.")
         labels = [left.values(rules.row_groups)], [right.values(rules.col_groups)]
         options["groups"] = group_codes(*labels)
     notes = list(problem.notes)
@@ -128,7 +129,7 @@ def _caliper(given: str) -> tuple[str, float]:
             return name.strip(), float(width)
     except ValueError:
         pass
-    raise ValueError(
+    raise InputError(
         f"--caliper takes a column and a width of 0 or more, as in age=2, not {given}."
     )
 
@@ -136,7 +137,7 @@ def _caliper(given: str) -> tuple[str, float]:
 def _refuse_zero_vectors(side: Side, vectors: Any) -> None:
     used = vectors.any(axis=1) if isinstance(vectors, np.ndarray) else vectors.count_nonzero(axis=1)
     if not used.all():
-        raise ValueError(
+        raise InputError(
             f"{side.place(int(np.argmin(used)))}: every value is zero, so it has no cosine."
         )
 
@@ -163,7 +164,7 @@ def vector_problem(
 ) -> Problem:
     """Return the problem of matching the rows of two files, or of one that is split."""
     if len(files) != (2 if flags.split is None else 1):
-        raise ValueError("give two files to match, or one file and --split COLUMN.")
+        raise InputError("give two files to match, or one file and --split COLUMN.")
     with _header_advice():
         sources = [read_source(path, table.header) for path in files]
     vectors = gather_vectors(
@@ -182,7 +183,7 @@ def vector_problem(
     elif isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
         x, y = standardize(x, y)
     else:
-        raise ValueError("--standardize would make sparse vectors dense; scale them beforehand.")
+        raise InputError("--standardize would make sparse vectors dense; scale them beforehand.")
     if metric == Metric.cosine:
         _refuse_zero_vectors(vectors.left, x)
         _refuse_zero_vectors(vectors.right, y)
@@ -190,7 +191,7 @@ def vector_problem(
     options: dict[str, Any] = {"metric": metric.value}
     if flags.covariance is not None:
         if flags.standardize:
-            raise ValueError("--covariance is in the files' units; leave out --standardize.")
+            raise InputError("--covariance is in the files' units; leave out --standardize.")
         options["covariance"] = read_costs(flags.covariance).values
     if vectors.calipers:
         options["calipers"] = vectors.calipers

@@ -12,7 +12,7 @@ from matchless.cli.matching_flags import SolveFlags
 from matchless.cli.outputs import check_outputs
 from matchless.cli.problems import Problem
 from matchless.files.certificates import load_certificate, save_certificate
-from matchless.files.pairs import write_pairs
+from matchless.files.problems.pairs import write_pairs
 
 
 def check_files(flags: SolveFlags, inputs: list[Path]) -> None:

@@ -1,44 +1,45 @@
-"""The library's errors in the command's terms: ``max_cost`` is ``--max-cost`` here."""
+"""The fields of the library's errors in the command's terms: ``max_cost`` is ``--max-cost``."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-# Quoted text and paths are the user's, so they are matched first, to be left alone.
-_WORD = re.compile(
-    r"""(?<!\w)(?:'[^']*'|"[^"]*")|[\w./\\-]*[./\\-]\w[\w./\\-]*"""
-    r"|\b(?P<name>[a-z][a-z_]*)\b(?:='(?P<value>\w+)')?"
-)
-_AS_SUBJECT = re.compile(r" (must|cannot|asks|is '|has a meaning)")
+from matchless.runtime.errors import Option, Wording
 
 
-def flags_of(command: Any, arguments: Sequence[str]) -> set[str]:
-    """Return the flags of the subcommand that ``arguments`` call."""
-    for word in arguments:
-        command = getattr(command, "commands", {}).get(word, command)
-    return {flag for parameter in command.params for flag in parameter.opts}
+class FlagWording(Wording):
+    """Spells options as the flags of one command.
 
+    Args:
+        flags: The flag for each keyword of the library. Without it, every keyword is taken to
+            have a flag of its own name.
 
-def with_flags(message: str, flags: Collection[str], arguments: Sequence[str] = ()) -> str:
-    """Return ``message`` with the names of Python arguments spelled as ``flags``.
-
-    A name that is also a plain word is only respelled as the subject of the sentence, and one
-    that the user typed, such as a column's, not at all.
-
-    >>> with_flags("maximize cannot go with max_cost in max_cost.csv", ["--maximize", "--max-cost"])
-    '--maximize cannot go with --max-cost in max_cost.csv'
-    >>> with_flags("no device for 'a_b'; use device='cpu'.", ["--device", "--a-b"])
-    "no device for 'a_b'; use --device cpu."
+    >>> FlagWording({"max_cost": "--max-cost"}).option(Option("max_cost", 3))
+    '--max-cost 3'
+    >>> [FlagWording().option(Option("header", value)) for value in (True, False)]
+    ['--header', '--no-header']
     """
 
-    def respell(found: re.Match[str]) -> str:
-        name = found["name"] or ""
-        flag = f"--{name.replace('_', '-')}"
-        if flag not in flags or name in arguments:
-            return found[0]
-        if found["value"]:
-            return f"{flag} {found['value']}"
-        is_subject = found.start() == 0 and _AS_SUBJECT.match(message, found.end())
-        return flag if "_" in name or is_subject else name
+    def __init__(self, flags: Mapping[str, str] | None = None) -> None:
+        self._flags = flags
 
-    return _WORD.sub(respell, message)
+    @classmethod
+    def of_command(cls, command: Any, arguments: Sequence[str]) -> "FlagWording":
+        """Return the wording of the subcommand that ``arguments`` call."""
+        for word in arguments:
+            command = getattr(command, "commands", {}).get(word, command)
+        flags = {}
+        for parameter in command.params:
+            if (flag := max(parameter.opts, key=len)).startswith("-"):
+                flags[parameter.name] = flags[flag.lstrip("-").replace("-", "_")] = flag
+        return cls(flags)
+
+    def option(self, option: Option) -> str:
+        name, value = option
+        flag = f"--{name.replace('_', '-')}" if self._flags is None else self._flags.get(name)
+        if flag is None:
+            return super().option(option)
+        if value is None or value is True:
+            return flag
+        if value is False:
+            return f"--no-{flag.lstrip('-')}"
+        return f"{flag} {','.join(map(str, value)) if isinstance(value, list) else value}"

@@ -3,16 +3,16 @@
 import io
 import zipfile
 from collections.abc import Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from matchless.files.tables import Table, parse_table
-from matchless.files.text import check_size, read_bytes, split_member
-from matchless.files.typed import reading
+from matchless.files.text import check_size, read_bytes, reading, split_member
 from matchless.runtime.checks import finite_array
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 MAX_SIDE = 100_000_000
 
@@ -29,13 +29,13 @@ class ArrayTable:
     has_header = has_row_labels = False
     notes: tuple[str, ...] = ()
 
-    def __init__(self, path: str | PathLike[str], values: Any) -> None:
+    def __init__(self, path: FilePath, values: Any) -> None:
         if values.dtype.kind not in "biuf":
-            raise ValueError(f"{path} must hold real numbers, but its type is {values.dtype}.")
+            raise InputError(f"{path} must hold real numbers, but its type is {values.dtype}.")
         if values.ndim not in (1, 2):
-            raise ValueError(f"{path} must have rows and columns, but its shape is {values.shape}.")
+            raise InputError(f"{path} must have rows and columns, but its shape is {values.shape}.")
         if max(values.shape) > MAX_SIDE:
-            raise ValueError(f"{path} has shape {values.shape}; the limit is {MAX_SIDE:,} a side.")
+            raise InputError(f"{path} has shape {values.shape}; the limit is {MAX_SIDE:,} a side.")
         values = values.reshape(-1, 1) if values.ndim == 1 else values
         self.path = str(path)
         self.is_sparse = not isinstance(values, np.ndarray)
@@ -60,7 +60,7 @@ class ArrayTable:
             return name
         if name.isdecimal() and 1 <= int(name) <= width:
             return int(name) - 1
-        raise ValueError(f"{self.path} has no column {name!r}; its columns are 1 to {width:,}.")
+        raise InputError(f"{self.path} has no column {name!r}; its columns are 1 to {width:,}.")
 
     def place(self, row: int, name: str | int | None = None) -> str:
         """Return where a row or an entry is, as an index."""
@@ -75,7 +75,7 @@ class ArrayTable:
         chosen = self.values[:, [self.position(name) for name in names]]
         chosen = chosen.toarray() if self.is_sparse else chosen
         if len(bad := np.argwhere(~np.isfinite(chosen))):
-            raise ValueError(f"{self.place(bad[0, 0], names[bad[0, 1]])} is not a finite number.")
+            raise InputError(f"{self.place(bad[0, 0], names[bad[0, 1]])} is not a finite number.")
         return chosen
 
     def whole(self) -> Any:
@@ -85,14 +85,14 @@ class ArrayTable:
         if len(bad := np.flatnonzero(~np.isfinite(self.values.data))):
             row = int(np.searchsorted(self.values.indptr, bad[0], side="right")) - 1
             place = self.place(row, int(self.values.indices[bad[0]]))
-            raise ValueError(f"{place} is not a finite number.")
+            raise InputError(f"{place} is not a finite number.")
         return self.values
 
 
 Source = Table | ArrayTable
 
 
-def _read_sparse(data: bytes, path: str | PathLike[str]) -> Any:
+def _read_sparse(data: bytes, path: FilePath) -> Any:
     from scipy import sparse
 
     with reading(path, "a SciPy sparse matrix"):
@@ -102,7 +102,7 @@ def _read_sparse(data: bytes, path: str | PathLike[str]) -> Any:
     return matrix
 
 
-def _read_archive(data: bytes, path: str | PathLike[str], member: str | None) -> Any:
+def _read_archive(data: bytes, path: FilePath, member: str | None) -> Any:
     """Return the array in a ``.npz`` file, or ``None`` for another kind of zip archive."""
     with reading(path, "a .npz file or a workbook"):
         entries = zipfile.ZipFile(io.BytesIO(data)).infolist()
@@ -115,7 +115,7 @@ def _read_archive(data: bytes, path: str | PathLike[str], member: str | None) ->
     if member is None and len(names) == 1:
         member = names[0]
     if member not in names:
-        raise ValueError(
+        raise InputError(
             f"{path}: the arrays in this file are {', '.join(names[:20])}; "
             f"pick one, as in {split_member(path)[0]}:{names[0]}."
         )
@@ -123,7 +123,7 @@ def _read_archive(data: bytes, path: str | PathLike[str], member: str | None) ->
         return np.load(io.BytesIO(data))[member]
 
 
-def read_array_or_bytes(path: str | PathLike[str]) -> Any:
+def read_array_or_bytes(path: FilePath) -> Any:
     """Return the array that a NumPy or SciPy file holds, or the bytes of any other file.
 
     An uncompressed ``.npy`` file is mapped, not read. ``arrays.npz:x`` picks one array of several.
@@ -144,7 +144,7 @@ def read_array_or_bytes(path: str | PathLike[str]) -> Any:
     return data
 
 
-def read_source(path: str | PathLike[str], header: bool | None = None) -> Source:
+def read_source(path: FilePath, header: bool | None = None) -> Source:
     """Read an array or a table, whichever the file holds, whatever its name says."""
     found = read_array_or_bytes(path)
     if isinstance(found, bytes):

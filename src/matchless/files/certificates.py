@@ -1,17 +1,18 @@
 """A ``Matching`` on disk, with the duals that prove it optimal."""
 
 import dataclasses
-from os import PathLike
 
 import numpy as np
 
 from matchless.assignment.result import Matching
 from matchless.files.models import load_model, save_model
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 _KIND = "matching"
 
 
-def save_certificate(result: Matching, path: str | PathLike[str]) -> None:
+def save_certificate(result: Matching, path: FilePath) -> None:
     """Write every field of ``result`` atomically, to the last bit."""
     arrays, plain = {}, {}
     for field in dataclasses.fields(result):
@@ -23,7 +24,7 @@ def save_certificate(result: Matching, path: str | PathLike[str]) -> None:
     save_model(path, _KIND, arrays, plain)
 
 
-def load_certificate(path: str | PathLike[str], shape: tuple[int, int] | None = None) -> Matching:
+def load_certificate(path: FilePath, shape: tuple[int, int] | None = None) -> Matching:
     """Return the ``Matching`` that ``save_certificate`` wrote, for a problem of ``shape``."""
     arrays, fields = load_model(path, _KIND)
     arrays |= {name: np.array(v, object) for name, v in fields.items() if isinstance(v, list)}
@@ -31,10 +32,10 @@ def load_certificate(path: str | PathLike[str], shape: tuple[int, int] | None = 
     try:
         result = Matching(**fields)
     except TypeError as error:
-        raise ValueError(f"{path} is not a certificate that this version reads: {error}") from None
+        raise InputError(f"{path} is not a certificate that this version reads: {error}") from None
     saved = len(result.row_duals), len(result.col_duals)
     if shape is not None and saved != shape:
-        raise ValueError(
+        raise InputError(
             f"{path} belongs to a problem of {saved[0]:,} × {saved[1]:,}, "
             f"but this one is {shape[0]:,} × {shape[1]:,}."
         )

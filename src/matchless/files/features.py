@@ -5,14 +5,15 @@ import io
 import pickle
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from matchless.files.text import read_bytes
+from matchless.runtime.errors import InputError
 from matchless.runtime.extras import require
+from matchless.runtime.types import FilePath
 
 MAX_LINE_BYTES = 64 << 20
 
@@ -36,19 +37,19 @@ class FeatureFiles(Mapping[int, Objects]):
             beside its table of ids: ``train.hdf5`` and ``train_imgid2idx.pkl``.
     """
 
-    def __init__(self, *paths: str | PathLike[str]) -> None:
+    def __init__(self, *paths: FilePath) -> None:
         self._readers: dict[int, Callable[[], Objects]] = {}
         for path in map(Path, paths):
             with path.open("rb") as file:
                 is_hdf5 = file.read(len(_HDF5)) == _HDF5
             if not (readers := _index_hdf5(path) if is_hdf5 else _index_lines(path)):
-                raise ValueError(f"{path} holds no images.")
+                raise InputError(f"{path} holds no images.")
             self._readers |= readers
 
     def __getitem__(self, image_id: int) -> Objects:
         objects = self._readers[image_id]()
         if not all(array.size and np.isfinite(array).all() for array in objects):
-            raise ValueError(f"image {image_id} has no objects, or has NaN or infinity in one.")
+            raise InputError(f"image {image_id} has no objects, or has NaN or infinity in one.")
         return objects
 
     def __contains__(self, image_id: object) -> bool:
@@ -67,12 +68,12 @@ def _index_lines(path: Path) -> dict[int, Callable[[], Objects]]:
         for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES), b""), 1):
             where = f"{path}, line {number}"
             if len(line) == MAX_LINE_BYTES:
-                raise ValueError(f"{where} passes the limit of {MAX_LINE_BYTES >> 20} MiB.")
+                raise InputError(f"{where} passes the limit of {MAX_LINE_BYTES >> 20} MiB.")
             first = line[:24].removeprefix(b"\xef\xbb\xbf").partition(b"\t")[0]
             if line.isspace() or first == b"image_id":
                 continue
             if not first.isdigit() or line.count(b"\t") != 5:
-                raise ValueError(f"{where} must hold, between tabs, {_COLUMNS}.")
+                raise InputError(f"{where} must hold, between tabs, {_COLUMNS}.")
             readers[int(first)] = read = partial(_read_line, path, file.tell() - len(line), where)
             if not line.endswith(b"\n"):
                 read()  # A download that was cut short fails now, not hours into training.
@@ -82,7 +83,7 @@ def _index_lines(path: Path) -> dict[int, Callable[[], Objects]]:
             for key in (next(iter(readers)), next(reversed(readers)))
         }
         if len(widths) > 1:
-            raise ValueError(f"{path} is cut short, or has features of widths {sorted(widths)}.")
+            raise InputError(f"{path} is cut short, or has features of widths {sorted(widths)}.")
     return readers
 
 
@@ -97,7 +98,7 @@ def _read_line(path: Path, offset: int, where: str) -> Objects:
         )
         return Objects(corners.reshape(int(count), 4), values.reshape(int(count), -1))
     except ValueError as error:
-        raise ValueError(f"{where} is damaged or cut short: {error}") from None
+        raise InputError(f"{where} is damaged or cut short: {error}") from None
 
 
 class _PlainUnpickler(pickle.Unpickler):
@@ -113,7 +114,7 @@ def _read_ids(path: Path) -> dict[int, int]:
         rows = _PlainUnpickler(io.BytesIO(data)).load()
         return {int(image_id): int(row) for image_id, row in rows.items()}
     except Exception as error:  # A damaged pickle can raise nearly anything.
-        raise ValueError(f"{path} is not a plain table of image ids: {error}") from None
+        raise InputError(f"{path} is not a plain table of image ids: {error}") from None
 
 
 def _index_hdf5(path: Path) -> dict[int, Callable[[], Objects]]:
@@ -126,14 +127,14 @@ def _index_hdf5(path: Path) -> dict[int, Callable[[], Objects]]:
         boxes, features = file["image_bb"], file["image_features"]
         runs = file["pos_boxes"][:].tolist() if "pos_boxes" in file else None
     except (OSError, KeyError) as error:
-        raise ValueError(
+        raise InputError(
             f"{path} is damaged, or is not a file of BAN's features: {error}"
         ) from None
     if boxes.shape != (*features.shape[:-1], 4) or boxes.ndim != (3 if runs is None else 2):
-        raise ValueError(f"{path} has boxes {boxes.shape} for features {features.shape}.")
+        raise InputError(f"{path} has boxes {boxes.shape} for features {features.shape}.")
     places: Any = range(len(boxes)) if runs is None else [slice(*run) for run in runs]
     if not all(0 <= row < len(places) for row in rows.values()):
-        raise ValueError(f"{path} has {len(places)} images, but its table of ids names others.")
+        raise InputError(f"{path} has {len(places)} images, but its table of ids names others.")
 
     def read(row: int) -> Objects:
         return Objects(*(array[places[row]].astype(np.float32) for array in (boxes, features)))

@@ -6,7 +6,6 @@ import struct
 import zipfile
 from dataclasses import dataclass
 from itertools import pairwise
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,9 @@ import numpy as np
 from matchless.files.arrays import read_array_or_bytes
 from matchless.files.text import read_bytes
 from matchless.runtime.checks import whole_number
+from matchless.runtime.errors import InputError
 from matchless.runtime.extras import require
+from matchless.runtime.types import FilePath
 
 MAX_PIXEL_BYTES = 16 << 30
 
@@ -31,7 +32,7 @@ class Images:
 
 
 def read_images(
-    path: str | PathLike[str], side: int = 64, crops: int = 1, seed: int = 0
+    path: FilePath, side: int = 64, crops: int = 1, seed: int = 0
 ) -> tuple[Images, Images]:
     """Return the training pictures and the test pictures.
 
@@ -57,7 +58,7 @@ def read_images(
         side, crops = whole_number(side, "side", least=1), whole_number(crops, "crops", least=1)
         train, test = _read_folder(path, side, crops, np.random.default_rng(seed))
     if train.pixels.shape[1:] != test.pixels.shape[1:]:
-        raise ValueError(
+        raise InputError(
             f"{path} has training pictures of shape {train.pixels.shape[1:]}, "
             f"but test pictures of shape {test.pixels.shape[1:]}."
         )
@@ -67,16 +68,16 @@ def read_images(
 def _checked(pixels: np.ndarray, labels: np.ndarray | None, path: Path) -> Images:
     pixels = pixels[..., None] if pixels.ndim == 3 else pixels
     if pixels.dtype != np.uint8 or pixels.ndim != 4 or pixels.shape[1] != pixels.shape[2]:
-        raise ValueError(
+        raise InputError(
             f"{path} must hold square pictures as uint8 (count, side, side[, channels]), "
             f"but holds {pixels.dtype} {pixels.shape}."
         )
     if not pixels.size:
-        raise ValueError(f"{path} holds no pictures.")
+        raise InputError(f"{path} holds no pictures.")
     if labels is None:
         return Images(pixels, None)
     if labels.size != len(pixels) or labels.dtype.kind not in "iu" or labels.min() < 0:
-        raise ValueError(
+        raise InputError(
             f"{path} must hold one class from 0 up for each of {len(pixels)} pictures, "
             f"but holds {labels.dtype} {labels.shape}."
         )
@@ -88,7 +89,7 @@ def _read_archive(path: Path) -> list[Images]:
         with zipfile.ZipFile(path) as archive:
             names = {name.removesuffix(".npy") for name in archive.namelist()}
     except (zipfile.BadZipFile, NotImplementedError):
-        raise ValueError(f"{path} is neither a folder nor a whole .npz file.") from None
+        raise InputError(f"{path} is neither a folder nor a whole .npz file.") from None
 
     def member(name: str) -> np.ndarray:
         return np.asarray(read_array_or_bytes(f"{path}:{name}"))
@@ -100,7 +101,7 @@ def _read_archive(path: Path) -> list[Images]:
             files = (io.BytesIO(data[start:stop]) for start, stop in pairwise(offsets))
             pictures = [_decode(file, path) for file in files]
             if len({picture.shape for picture in pictures}) != 1:
-                raise ValueError(f"{path} must hold {split} pictures of one size.")
+                raise InputError(f"{path} must hold {split} pictures of one size.")
             pixels = np.stack(pictures)
         else:
             pixels = member(f"x_{split}")
@@ -115,10 +116,10 @@ def _read_mnist(folder: Path, split: str) -> Images:
         path = _files(folder, pattern)[0]
         data, header = read_bytes(path), 4 + 4 * ndim
         if len(data) < header or data[:4] != bytes([0, 0, 8, ndim]):
-            raise ValueError(f"{path} is not an IDX file of bytes in {ndim} dimensions.")
+            raise InputError(f"{path} is not an IDX file of bytes in {ndim} dimensions.")
         shape = struct.unpack(f">{ndim}I", data[4:header])
         if math.prod(shape) != len(data) - header or 0 in shape:
-            raise ValueError(f"{path} promises shape {shape}, but has {len(data) - header} bytes.")
+            raise InputError(f"{path} promises shape {shape}, but has {len(data) - header} bytes.")
         arrays.append(np.frombuffer(data, np.uint8, offset=header).reshape(shape).copy())
     return _checked(arrays[0], arrays[1], folder)
 
@@ -127,7 +128,7 @@ def _read_cifar(folder: Path, pattern: str) -> Images:
     batches = []
     for path in _files(folder, pattern):
         if len(data := read_bytes(path)) % 3073 or not data:
-            raise ValueError(f"{path} is not whole CIFAR-10 records of 3,073 bytes each.")
+            raise InputError(f"{path} is not whole CIFAR-10 records of 3,073 bytes each.")
         batches.append(np.frombuffer(data, np.uint8).reshape(-1, 3073))
     records = np.concatenate(batches)
     pixels = records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
@@ -136,7 +137,7 @@ def _read_cifar(folder: Path, pattern: str) -> Images:
 
 def _files(folder: Path, pattern: str) -> list[Path]:
     if not (found := sorted(path for path in folder.glob(pattern) if path.is_file())):
-        raise ValueError(f"{folder} lacks the file {pattern}.")
+        raise InputError(f"{folder} lacks the file {pattern}.")
     return found
 
 
@@ -155,12 +156,12 @@ def _read_folder(folder: Path, side: int, crops: int, rng: np.random.Generator) 
         splits = [(folder, [p for i, p in enumerate(found) if i % 5]), (folder, found[::5])]
     names = [name for _, part in splits for name in part]
     if not all(part for _, part in splits):
-        raise ValueError(
+        raise InputError(
             f"{folder} has {len(names)} pictures, and needs some to train on and some to test on "
             f"({', '.join(sorted(_SUFFIXES))}), MNIST's IDX files or CIFAR-10's binary version."
         )
     if len(names) * crops * side * side * 3 > MAX_PIXEL_BYTES:
-        raise ValueError(
+        raise InputError(
             f"{len(names) * crops:,} pictures of side {side} from {folder} would pass the limit "
             f"of {MAX_PIXEL_BYTES >> 30} GiB."
         )
@@ -187,7 +188,7 @@ def _decode(file: Path | io.BytesIO, path: Path) -> np.ndarray:
                 upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
             return np.asarray(upright.convert("RGB"))
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise ValueError(f"cannot read a picture in {path}: {error}") from None
+        raise InputError(f"cannot read a picture in {path}: {error}") from None
 
 
 def _crop(picture: np.ndarray, squares: np.ndarray, rng: np.random.Generator) -> None:

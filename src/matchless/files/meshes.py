@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,9 @@ from matchless.files.ply import format_ply, parse_ply
 from matchless.files.tables import parse_table
 from matchless.files.text import decode, split_member
 from matchless.runtime.checks import finite_array
+from matchless.runtime.errors import InputError
 from matchless.runtime.threads import spans
+from matchless.runtime.types import FilePath
 
 _WRITABLE = (".ply", ".obj", ".off", ".xyz", ".npy")
 _SCANS = {".xyz", ".xyzn", ".xyzrgb", ".pts", ".asc"}  # Normals or colours may follow x, y and z.
@@ -36,7 +37,7 @@ class Mesh:
     faces: np.ndarray
 
 
-def read_mesh(path: str | PathLike[str]) -> Mesh:
+def read_mesh(path: FilePath) -> Mesh:
     """Read a mesh or a cloud, whichever the file holds. Polygons are cut into triangles.
 
     A table or NumPy array has a point in each row. Its coordinates are the columns named x, y
@@ -59,16 +60,16 @@ def read_mesh(path: str | PathLike[str]) -> Mesh:
     elif kinds := {".ply", ".obj", ".off"} & {
         suffix.lower() for suffix in Path(path).suffixes[-2:]
     }:
-        raise ValueError(f"{path} is empty, or is not in {kinds.pop()[1:].upper()} format.")
+        raise InputError(f"{path} is empty, or is not in {kinds.pop()[1:].upper()} format.")
     else:
         vertices = _parse_points(found, path)
     if len(vertices) == 0:
-        raise ValueError(f"{path} has no vertices.")
+        raise InputError(f"{path} has no vertices.")
     vertices = np.array(finite_array(vertices, f"{path}: vertex"), dtype=np.float64, order="C")
     return Mesh(vertices, _triangles(polygons, len(vertices), path))
 
 
-def _parse_points(data: bytes, path: str | PathLike[str]) -> np.ndarray:
+def _parse_points(data: bytes, path: FilePath) -> np.ndarray:
     table = parse_table(data, path, sheet=split_member(path)[1])
     if "x" in table and "y" in table:
         return table.numbers([axis for axis in "xyz" if axis in table])
@@ -82,12 +83,12 @@ def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
     return filter(itemgetter(1), enumerate(map(str.split, lines), 1))
 
 
-def _unreadable(path: str | PathLike[str], number: int, words: list[str]) -> ValueError:
-    return ValueError(f"{path}, line {number}: {' '.join(words)[:60]!r} is cut short or damaged.")
+def _unreadable(path: FilePath, number: int, words: list[str]) -> InputError:
+    return InputError(f"{path}, line {number}: {' '.join(words)[:60]!r} is cut short or damaged.")
 
 
 # The parsers fill flat lists: a list for each line would keep the garbage collector busy.
-def _parse_obj(text: str, path: str | PathLike[str]) -> tuple[Any, _Polygons]:
+def _parse_obj(text: str, path: FilePath) -> tuple[Any, _Polygons]:
     coordinates: list[float] = []
     corners: list[int] = []
     sizes, known = [], []
@@ -107,7 +108,7 @@ def _parse_obj(text: str, path: str | PathLike[str]) -> tuple[Any, _Polygons]:
     return np.reshape(coordinates, (-1, 3)), (counted, sizes)
 
 
-def _parse_off(text: str, path: str | PathLike[str]) -> tuple[Any, _Polygons]:
+def _parse_off(text: str, path: FilePath) -> tuple[Any, _Polygons]:
     # The counts may share the first line, even with no space before them.
     lines = _lines(re.sub(r"^[ \t]*\w*?OFF", "", text, count=1, flags=re.MULTILINE))
     number, words = next(lines, (1, []))
@@ -126,7 +127,7 @@ def _parse_off(text: str, path: str | PathLike[str]) -> tuple[Any, _Polygons]:
     except (ValueError, IndexError):
         raise _unreadable(path, number, words) from None
     if (len(coordinates) // 3, len(sizes)) != (points, faces):
-        raise ValueError(
+        raise InputError(
             f"{path} is cut short: it promises {points:,} vertices and {faces:,} faces, "
             f"but has {len(coordinates) // 3:,} and {len(sizes):,}."
         )
@@ -139,25 +140,25 @@ def _flatten(polygons: np.ndarray | list) -> _Polygons:
     return np.concatenate(polygons or [[]]), list(map(len, polygons))
 
 
-def _triangles(polygons: _Polygons, count: int, path: str | PathLike[str]) -> np.ndarray:
+def _triangles(polygons: _Polygons, count: int, path: FilePath) -> np.ndarray:
     """Cut each polygon into a fan about its first corner."""
     corners, sizes = np.asarray(polygons[0]), np.asarray(polygons[1], np.int64)
     if (sizes < 3).any():
-        raise ValueError(f"{path} is cut short or damaged: a face has fewer than three corners.")
+        raise InputError(f"{path} is cut short or damaged: a face has fewer than three corners.")
     if not ((corners >= 0) & (corners < count)).all() or (corners % 1).any():
-        raise ValueError(f"{path}: a face names a vertex that is not among its {count:,}.")
+        raise InputError(f"{path}: a face names a vertex that is not among its {count:,}.")
     polygon = np.repeat(np.arange(len(sizes)), sizes - 2)
     first, second = (sizes.cumsum() - sizes)[polygon], np.arange(len(polygon)) + 2 * polygon + 1
     return np.column_stack([corners[first], corners[second], corners[second + 1]]).astype(np.int64)
 
 
-def check_mesh_format(path: str | PathLike[str], dimensions: int) -> None:
+def check_mesh_format(path: FilePath, dimensions: int) -> None:
     """Refuse a name that ``write_mesh`` cannot serve."""
     suffix = Path(path).suffix.lower()
     if suffix not in _WRITABLE:
-        raise ValueError(f"cannot write {path}: name it {', '.join(_WRITABLE[:-1])} or .npy.")
+        raise InputError(f"cannot write {path}: name it {', '.join(_WRITABLE[:-1])} or .npy.")
     if dimensions != 3 and suffix != ".npy":
-        raise ValueError(f"cannot write {path}: points of {dimensions} coordinates need .npy.")
+        raise InputError(f"cannot write {path}: points of {dimensions} coordinates need .npy.")
 
 
 def _write_rows(file: io.BytesIO, rows: np.ndarray, form: str) -> None:
@@ -166,7 +167,7 @@ def _write_rows(file: io.BytesIO, rows: np.ndarray, form: str) -> None:
         file.write((f"{form}\n" * len(block) % tuple(block.ravel().tolist())).encode())
 
 
-def write_mesh(path: str | PathLike[str], mesh: Mesh, colors: np.ndarray | None = None) -> None:
+def write_mesh(path: FilePath, mesh: Mesh, colors: np.ndarray | None = None) -> None:
     """Write atomically, in the format that the suffix names.
 
     Only PLY holds ``colors``: red, green and blue from 0 to 1 for each vertex. XYZ and NumPy files
@@ -175,7 +176,7 @@ def write_mesh(path: str | PathLike[str], mesh: Mesh, colors: np.ndarray | None 
     check_mesh_format(path, mesh.vertices.shape[1])
     suffix, content = Path(path).suffix.lower(), io.BytesIO()
     if colors is not None and suffix != ".ply":
-        raise ValueError(f"cannot write {path}: only .ply holds colours.")
+        raise InputError(f"cannot write {path}: only .ply holds colours.")
     if suffix == ".ply":
         content.write(format_ply(mesh.vertices, mesh.faces, colors))
     elif suffix == ".npy":

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from matchless.files.atomic import atomic_path
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 FORMAT_VERSION = 1
 
@@ -25,7 +26,7 @@ def _checksum(arrays: Mapping[str, np.ndarray], header: str) -> str:
 
 
 def save_model(
-    path: str | PathLike[str],
+    path: FilePath,
     kind: str,
     arrays: Mapping[str, np.ndarray],
     settings: Mapping[str, Any],
@@ -39,24 +40,22 @@ def save_model(
         draft.write_bytes(save(dict(arrays), metadata))
 
 
-def load_model(
-    path: str | PathLike[str], kind: str
-) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+def load_model(path: FilePath, kind: str) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """Return the arrays and settings that ``save_model`` wrote, or say what is wrong."""
     Path(path).open("rb").close()  # For the system's own message about a missing file.
     try:
         with safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}
             if "matchless" not in metadata:
-                raise ValueError(f"{path} is a safetensors file, but Matchless did not write it.")
+                raise InputError(f"{path} is a safetensors file, but Matchless did not write it.")
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except SafetensorError as error:
-        raise ValueError(f"{path} is damaged, or is not a Matchless file: {error}") from None
+        raise InputError(f"{path} is damaged, or is not a Matchless file: {error}") from None
     if metadata.get("sha256") != _checksum(arrays, metadata["matchless"]):
-        raise ValueError(f"{path} is damaged: its checksum does not match its contents.")
+        raise InputError(f"{path} is damaged: its checksum does not match its contents.")
     header = json.loads(metadata["matchless"])
     if header["version"] > FORMAT_VERSION:
-        raise ValueError(f"{path} has format version {header['version']}; upgrade Matchless.")
+        raise InputError(f"{path} has format version {header['version']}; upgrade Matchless.")
     if header["kind"] != kind:
-        raise ValueError(f"{path} holds a saved {header['kind']!r}, not a saved {kind!r}.")
+        raise InputError(f"{path} holds a saved {header['kind']!r}, not a saved {kind!r}.")
     return arrays, header["settings"]

@@ -3,15 +3,15 @@
 import csv
 import io
 import re
-import sys
 from collections.abc import Iterable, Mapping
-from os import PathLike
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
-from matchless.files.atomic import atomic_path
+from matchless.files.atomic import atomic_path, write_standard_output
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 # Apostrophes that are already there get one more, so that `unescape` is an exact inverse.
 _FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]|'*[\t\r]")
@@ -34,13 +34,13 @@ def unescape(text: str) -> str:
     return text[1:] if text.startswith("'") and escape(text[1:]) == text else text
 
 
-def check_table_format(path: str | PathLike[str]) -> None:
+def check_table_format(path: FilePath) -> None:
     """Refuse a name that promises a format which ``write_table`` does not write."""
     if Path(path).suffix.lower() in _OTHER_FORMATS:
-        raise ValueError(f"cannot write {path}: name the output .csv, .tsv or .parquet.")
+        raise InputError(f"cannot write {path}: name the output .csv, .tsv or .parquet.")
 
 
-def write_table(columns: Mapping[str, Any], path: str | PathLike[str] | None = None) -> None:
+def write_table(columns: Mapping[str, Any], path: FilePath | None = None) -> None:
     """Write equally long ``columns`` (arrays or lists; ``None`` is an empty cell) atomically.
 
     The suffix of ``path`` picks Parquet or TSV; anything else is CSV in UTF-8. Without a path,
@@ -49,9 +49,7 @@ def write_table(columns: Mapping[str, Any], path: str | PathLike[str] | None = N
     if path is None:
         text = io.StringIO()
         _write_text(columns, text, ",")
-        sys.stdout.flush()
-        sys.stdout.buffer.write(text.getvalue().encode())
-        sys.stdout.buffer.flush()
+        write_standard_output(text.getvalue().encode())
         return
     check_table_format(path)
     suffix = Path(path).suffix.lower()

@@ -1,9 +1,11 @@
 """The Stanford polygon format, as text or in either byte order."""
 
 import re
-from os import PathLike
 
 import numpy as np
+
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 _TYPES = {
     **{"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"},
@@ -21,34 +23,34 @@ _Property = tuple[str, np.dtype, np.dtype | None]
 _Element = tuple[str, int, list[_Property]]
 
 
-def parse_ply(data: bytes, path: str | PathLike[str]) -> tuple[np.ndarray, np.ndarray | list]:
+def parse_ply(data: bytes, path: FilePath) -> tuple[np.ndarray, np.ndarray | list]:
     """Return the vertices, and the corners of each face."""
     end = re.search(rb"^end_header[ \t]*\r?\n", data, re.MULTILINE)
     if end is None:
-        raise ValueError(f"{path} is cut short: its PLY header has no end_header line.")
+        raise InputError(f"{path} is cut short: its PLY header has no end_header line.")
     is_text, elements = _header(data[: end.start()].decode("latin-1"), path)
     body = data[end.end() :]
     if is_text:  # Once its numbers are doubles, text reads like any other layout.
         try:
             body = np.array(body.split(), np.float64).tobytes()
         except ValueError as error:
-            raise ValueError(f"{path} is damaged: {str(error)[:80]}") from None
+            raise InputError(f"{path} is damaged: {str(error)[:80]}") from None
     found, offset = {}, 0
     for name, count, properties in elements:
         try:
             found[name], offset = _rows(body, offset, count, properties)
         except (ValueError, OverflowError):
-            raise ValueError(
+            raise InputError(
                 f"{path} is cut short or damaged: it lacks some of its {count:,} {name!r} records."
             ) from None
     axes = [found.get("vertex", {}).get(axis) for axis in "xyz"]
     if not all(isinstance(axis, np.ndarray) and axis.ndim == 1 for axis in axes):
-        raise ValueError(f"{path} has no vertices with x, y and z.")
+        raise InputError(f"{path} has no vertices with x, y and z.")
     faces = found.get("face", {})
     return np.array(axes).T, faces.get("vertex_indices", faces.get("vertex_index", []))
 
 
-def _header(text: str, path: str | PathLike[str]) -> tuple[bool, list[_Element]]:
+def _header(text: str, path: FilePath) -> tuple[bool, list[_Element]]:
     elements: list[_Element] = []
     layout = ""
 
@@ -69,7 +71,7 @@ def _header(text: str, path: str | PathLike[str]) -> tuple[bool, list[_Element]]
                 case ["format" | "element" | "property", *_]:
                     raise LookupError
         except LookupError:
-            raise ValueError(f"{path}, line {number}: cannot read {line[:60]!r}.") from None
+            raise InputError(f"{path}, line {number}: cannot read {line[:60]!r}.") from None
     # What follows the vertices and faces, such as a scanner's grid, need not be read.
     while elements and elements[-1][0] not in ("vertex", "face"):
         elements.pop()

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,8 @@ import numpy as np
 from matchless.files.atomic import atomic_path
 from matchless.files.text import read_text
 from matchless.runtime.checks import finite_array
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 
 @dataclass(frozen=True)
@@ -22,23 +23,23 @@ class Instance:
     places: np.ndarray
 
 
-def _numbers(path: str | PathLike[str]) -> tuple[np.ndarray, int]:
+def _numbers(path: FilePath) -> tuple[np.ndarray, int]:
     """Return all the numbers in a file, and how many of them stand on its first line."""
     text = re.sub(r"#.*", "", read_text(path)).replace(",", " ").replace(";", " ").strip()
     if not text:
-        raise ValueError(f"{path} is empty.")
+        raise InputError(f"{path} is empty.")
     try:
         numbers = np.array(text.split(), np.float64 if re.search("[.eE]", text) else np.int64)
     except (ValueError, OverflowError) as error:
-        raise ValueError(f"{path} is not a QAPLIB file of numbers: {str(error)[:80]}") from None
+        raise InputError(f"{path} is not a QAPLIB file of numbers: {str(error)[:80]}") from None
     if not np.isfinite(numbers).all() or numbers[0] < 1 or numbers[0] % 1:
-        raise ValueError(
+        raise InputError(
             f"{path} is not a QAPLIB file: its size, then finite numbers, must follow."
         )
     return numbers, len(text.partition("\n")[0].split())
 
 
-def read_instance(path: str | PathLike[str]) -> Instance:
+def read_instance(path: FilePath) -> Instance:
     """Read a ``.dat`` file: the size ``n``, then two ``n`` × ``n`` matrices, in free form.
 
     Some copies carry a known cost or two after the size, on the same line.
@@ -47,7 +48,7 @@ def read_instance(path: str | PathLike[str]) -> Instance:
     n = int(numbers[0])
     header = first_line if first_line <= min(3, len(numbers) - 1) else 1
     if len(numbers) - header != 2 * n * n:
-        raise ValueError(
+        raise InputError(
             f"{path} is cut short, or is not a QAPLIB problem: size {n:,} needs {2 * n * n:,} "
             f"numbers, but {len(numbers) - header:,} follow."
         )
@@ -55,7 +56,7 @@ def read_instance(path: str | PathLike[str]) -> Instance:
     return Instance(flow, distance, np.arange(n), np.arange(n))
 
 
-def read_solution(path: str | PathLike[str], instance: Instance) -> np.ndarray:
+def read_solution(path: FilePath, instance: Instance) -> np.ndarray:
     """Read a ``.sln`` file, and return the place of each item, counted from 0.
 
     QAPLIB's own files count from 1 or from 0, and several hold the inverse permutation. That
@@ -64,42 +65,42 @@ def read_solution(path: str | PathLike[str], instance: Instance) -> np.ndarray:
     numbers, _ = _numbers(path)
     n = len(instance.items)
     if numbers[0] != n or len(numbers) != n + 2:
-        raise ValueError(
+        raise InputError(
             f"{path} must hold the size {n:,}, a cost and {n:,} places, but it starts with "
             f"{numbers[0]:g} and holds {len(numbers):,} numbers."
         )
     order = numbers[2:] - (numbers[2:].min() == 1)
     if not np.array_equal(np.sort(order), np.arange(n)):
-        raise ValueError(f"{path} does not hold a permutation of 1 to {n:,}.")
+        raise InputError(f"{path} does not hold a permutation of 1 to {n:,}.")
     readings = order.astype(np.int64), np.argsort(order)
     costs = [np.vdot(1.0 * instance.flow, instance.distance[np.ix_(p, p)]) for p in readings]
     direct, inverse = np.isclose(costs, numbers[1], rtol=1e-12, atol=0)
     return readings[1] if inverse and not direct else readings[0]
 
 
-def write_solution(path: str | PathLike[str], permutation: np.ndarray, total: float) -> None:
+def write_solution(path: FilePath, permutation: np.ndarray, total: float) -> None:
     """Write a ``.sln`` file atomically, with places counted from 1."""
     with atomic_path(path) as draft:
         draft.write_text(f"{len(permutation)} {total}\n{' '.join(map(str, permutation + 1))}\n")
 
 
-def read_tables(flow: str | PathLike[str], distance: str | PathLike[str]) -> Instance:
+def read_tables(flow: FilePath, distance: FilePath) -> Instance:
     """Read each matrix from a table or a NumPy file. Columns are lined up with rows by label."""
     flows, items, _ = _labelled(flow)
     distances, places, _ = _labelled(distance)
     return Instance(flows, distances, items, places)
 
 
-def read_linear(path: str | PathLike[str], instance: Instance) -> Any:
+def read_linear(path: FilePath, instance: Instance) -> Any:
     """Read the cost of each item in each place, lined up with the instance by label."""
     return _labelled(path, (instance.items, instance.places))[0]
 
 
 def _labelled(
-    path: str | PathLike[str], wanted: tuple[np.ndarray, np.ndarray] | None = None
+    path: FilePath, wanted: tuple[np.ndarray, np.ndarray] | None = None
 ) -> tuple[Any, np.ndarray, np.ndarray]:
     """Return a matrix and its labels, in the ``wanted`` order or else in that of its rows."""
-    from matchless.files.matrices import read_costs
+    from matchless.files.problems.matrices import read_costs
     from matchless.files.tables import name_key
 
     table = read_costs(path)
@@ -108,7 +109,7 @@ def _labelled(
         finite_array(values, str(path))
     wanted = wanted or (labels[0] if labels[0].dtype == object else labels[1],) * 2
     if values.shape != tuple(map(len, wanted)):
-        raise ValueError(
+        raise InputError(
             f"{path} has {values.shape[0]:,} rows and {values.shape[1]:,} columns of numbers, "
             f"but must have {len(wanted[0]):,} and {len(wanted[1]):,}."
         )
@@ -119,6 +120,6 @@ def _labelled(
             found = [position.pop(key(label), None) for label in want]
             if None in found:
                 missing = want[found.index(None)]
-                raise ValueError(f"{path} has no {('row', 'column')[axis]} for {missing!r}.")
+                raise InputError(f"{path} has no {('row', 'column')[axis]} for {missing!r}.")
             values = values.take(found, axis)
     return values, *wanted

@@ -4,18 +4,18 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from matchless.files.text import read_text
+from matchless.runtime.errors import InputError, Option
+from matchless.runtime.types import FilePath
 
 FORMATS = ("auto", "characters", "words", "counted")
 MAX_ALPHABET = 1_000_000
 _MAX_MODEL_WEIGHTS = 10**8
 
-File = str | PathLike[str]
 _WHOLE = re.compile(r"[0-9]{1,18}")
 _WHOLE_NUMBERS = re.compile(r"\s*[0-9]{1,18}(\s+[0-9]{1,18})*\s*")
 _MODEL_ENTRY = re.compile(r"\s*\(\s*([0-9]{1,9}(?:\s*,\s*[0-9]{1,9})*)\s*\)\s+(\S+)\s*")
@@ -39,16 +39,16 @@ class SequenceFile:
     symbols: range = range(0)
 
 
-def _filled_lines(path: File) -> list[tuple[int, str]]:
+def _filled_lines(path: FilePath) -> list[tuple[int, str]]:
     lines = enumerate(read_text(path).split("\n"), start=1)
     filled = [(number, line) for number, line in lines if line.strip()]
     if not filled:
-        raise ValueError(f"{path} is empty.")
+        raise InputError(f"{path} is empty.")
     return filled
 
 
-def _malformed(path: File, number: int, problem: str) -> ValueError:
-    return ValueError(f"{path}, line {number}: {problem}.")
+def _malformed(path: FilePath, number: int, problem: str) -> InputError:
+    return InputError(f"{path}, line {number}: {problem}.")
 
 
 def _looks_counted(lines: list[tuple[int, str]]) -> bool:
@@ -64,7 +64,7 @@ def _looks_counted(lines: list[tuple[int, str]]) -> bool:
     return 2 * len(counted) > len(rows) and any(len(row) > 1 for row in counted)
 
 
-def read_sequences(path: File, format: str = "auto") -> SequenceFile:
+def read_sequences(path: FilePath, format: str = "auto") -> SequenceFile:
     """Read one sequence from each line that is not blank. The file may be compressed.
 
     Args:
@@ -74,7 +74,12 @@ def read_sequences(path: File, format: str = "auto") -> SequenceFile:
             recognises that form, and reads anything else as characters.
     """
     if format not in FORMATS:
-        raise ValueError(f"format must be one of {', '.join(FORMATS)}, but is {format!r}.")
+        raise InputError(
+            "{option} must be one of {known}, but is {given!r}.",
+            option=Option("format"),
+            known=", ".join(FORMATS),
+            given=format,
+        )
     lines = _filled_lines(path)
     if format == "auto":
         format = "counted" if _looks_counted(lines) else "characters"
@@ -96,7 +101,7 @@ def parse_sequence(typed: str, format: str) -> Sequence[Any]:
     if format != "counted":
         return typed if format == "characters" else typed.split()
     if typed.strip() and not _WHOLE_NUMBERS.fullmatch(typed):
-        raise ValueError(f"expected whole numbers with blanks between them, not {typed[:30]!r}.")
+        raise InputError(f"expected whole numbers with blanks between them, not {typed[:30]!r}.")
     return list(map(int, typed.split()))
 
 
@@ -109,7 +114,7 @@ def format_sequences(sequences: list[Any], format: str, symbols: Sequence[Any]) 
     return "".join(separator.join(map(str, sequence)) + "\n" for sequence in sequences)
 
 
-def _whole_numbers(path: File, number: int, line: str) -> list[int]:
+def _whole_numbers(path: FilePath, number: int, line: str) -> list[int]:
     fields = line.split()
     if not _WHOLE_NUMBERS.fullmatch(line):
         field = next(field for field in fields if not _WHOLE.fullmatch(field))
@@ -117,7 +122,7 @@ def _whole_numbers(path: File, number: int, line: str) -> list[int]:
     return list(map(int, fields))
 
 
-def _counted(path: File, lines: list[tuple[int, str]]) -> SequenceFile:
+def _counted(path: FilePath, lines: list[tuple[int, str]]) -> SequenceFile:
     (top, header), *body = lines
     if len(header.split()) != 2 or not _WHOLE_NUMBERS.fullmatch(header):
         problem = f"expected the number of sequences and the alphabet's size, not {header[:30]!r}"
@@ -141,7 +146,7 @@ def _counted(path: File, lines: list[tuple[int, str]]) -> SequenceFile:
     return SequenceFile(sequences, [number for number, _ in body], "counted", range(size))
 
 
-def _weight(path: File, number: int, field: str) -> float:
+def _weight(path: FilePath, number: int, field: str) -> float:
     try:
         value = float(field)
     except ValueError:
@@ -151,7 +156,7 @@ def _weight(path: File, number: int, field: str) -> float:
     return value
 
 
-def read_pautomac_solution(path: File) -> np.ndarray:
+def read_pautomac_solution(path: FilePath) -> np.ndarray:
     """Read a count, and then the true probability of each test string."""
     (top, header), *body = _filled_lines(path)
     if header.split() != [str(len(body))]:
@@ -160,7 +165,7 @@ def read_pautomac_solution(path: File) -> np.ndarray:
     return np.array([_weight(path, number, line) for number, line in body])
 
 
-def read_pautomac_model(path: File) -> tuple[np.ndarray, dict[int, np.ndarray], np.ndarray]:
+def read_pautomac_model(path: FilePath) -> tuple[np.ndarray, dict[int, np.ndarray], np.ndarray]:
     """Read a true model, as the initial weights, each symbol's matrix and the final weights."""
     entries: dict[str, dict[tuple[int, ...], float]] = {name: {} for name in _MODEL_SECTIONS}
     section = None
@@ -175,11 +180,11 @@ def read_pautomac_model(path: File) -> tuple[np.ndarray, dict[int, np.ndarray], 
             )
         entries[section][tuple(map(int, entry[1].split(",")))] = _weight(path, number, entry[2])
     if missing := [name for name, found in entries.items() if not found]:
-        raise ValueError(f"{path} has no entries under {missing[0]}:")
+        raise InputError(f"{path} has no entries under {missing[0]}:")
     n = 1 + max(state for found in entries.values() for key in found for state in key[::2])
     symbols = {symbol for _, symbol, _ in entries["T"]}
     if len(symbols) * n * n > _MAX_MODEL_WEIGHTS:
-        raise ValueError(
+        raise InputError(
             f"{path} has {n:,} states: past {_MAX_MODEL_WEIGHTS:,} weights, the limit."
         )
     initial, final = (np.array([entries[name].get((q,), 0.0) for q in range(n)]) for name in "IF")
@@ -190,7 +195,7 @@ def read_pautomac_model(path: File) -> tuple[np.ndarray, dict[int, np.ndarray], 
     return initial, operators, final
 
 
-def read_spice_targets(path: File, count: int) -> list[tuple[float, dict[int, float]]]:
+def read_spice_targets(path: FilePath, count: int) -> list[tuple[float, dict[int, float]]]:
     """Read, for each of ``count`` prefixes, the best gain and the next symbols' probabilities.
 
     The end of the sequence is symbol −1. One surplus last line is ignored, as the competition's
@@ -198,7 +203,7 @@ def read_spice_targets(path: File, count: int) -> list[tuple[float, dict[int, fl
     """
     lines = _filled_lines(path)
     if len(lines) not in (count, count + 1):
-        raise ValueError(f"{path} has {len(lines)} targets, but there are {count} prefixes.")
+        raise InputError(f"{path} has {len(lines)} targets, but there are {count} prefixes.")
     targets = []
     for number, line in lines[:count]:
         first, *fields = line.split()

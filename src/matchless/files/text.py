@@ -6,9 +6,13 @@ import io
 import lzma
 import re
 import zlib
-from os import PathLike
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 MAX_BYTES = 1 << 30
 
@@ -27,7 +31,19 @@ _BINARY_KINDS = {
 }
 
 
-def split_member(path: str | PathLike[str]) -> tuple[Path, str | None]:
+@contextmanager
+def reading(path: FilePath, kind: str) -> Iterator[None]:
+    """Turn whatever another library's parser raises on a bad file into one ``InputError``."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit, MemoryError, ImportError):
+        raise
+    except BaseException as error:  # A panic in a Rust library is not an Exception.
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise InputError(f"{path} is damaged, or is not {kind}: {cause}") from None
+
+
+def split_member(path: FilePath) -> tuple[Path, str | None]:
     """Split ``book.xlsx:Sheet`` or ``arrays.npz:x`` into the file and the part of it meant."""
     whole = Path(path)
     name, colon, member = whole.name.rpartition(":")
@@ -36,16 +52,16 @@ def split_member(path: str | PathLike[str]) -> tuple[Path, str | None]:
     return whole, None
 
 
-def check_size(size: int, path: str | PathLike[str]) -> None:
+def check_size(size: int, path: FilePath) -> None:
     """Refuse a file that takes ``size`` bytes once unpacked, if that is past the limit."""
     if size > MAX_BYTES:
-        raise ValueError(
+        raise InputError(
             f"{path} holds more than the limit of {MAX_BYTES >> 20:,} MiB. "
             "Save large arrays as uncompressed .npy, which has no limit."
         )
 
 
-def _read_all(stream: IO[bytes], path: str | PathLike[str]) -> bytes:
+def _read_all(stream: IO[bytes], path: FilePath) -> bytes:
     gathered = io.BytesIO()
     while chunk := stream.read(_CHUNK):
         check_size(gathered.tell() + len(chunk), path)
@@ -53,7 +69,7 @@ def _read_all(stream: IO[bytes], path: str | PathLike[str]) -> bytes:
     return gathered.getvalue()
 
 
-def read_bytes(path: str | PathLike[str]) -> bytes:
+def read_bytes(path: FilePath) -> bytes:
     """Return the contents of a file or pipe, unpacked if they are gzip, xz or bzip2."""
     check_size(Path(path).stat().st_size, path)
     with Path(path).open("rb") as file:
@@ -63,25 +79,25 @@ def read_bytes(path: str | PathLike[str]) -> bytes:
             try:
                 return _read_all(unpack(io.BytesIO(data)), path)
             except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-                raise ValueError(f"{path} is damaged or cut short: {error}") from None
+                raise InputError(f"{path} is damaged or cut short: {error}") from None
     return data
 
 
-def decode(data: bytes, path: str | PathLike[str]) -> str:
+def decode(data: bytes, path: FilePath) -> str:
     """Return UTF-8, UTF-16 or Windows-1252 ``data`` as text whose lines end in a line feed."""
     from charset_normalizer import from_bytes
 
     for signature, kind in _BINARY_KINDS.items():
         if re.match(signature, data):
-            raise ValueError(f"{path} is {kind}, not text.")
+            raise InputError(f"{path} is {kind}, not text.")
     # With no sample to judge, the first encoding that fits every byte wins. Given one, the
     # library takes some short UTF-8 tables for Windows-1252.
     best = from_bytes(data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS).best()
     if best is None:
-        raise ValueError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
     return str(best).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: str | PathLike[str]) -> str:
+def read_text(path: FilePath) -> str:
     """Return the text of a file, compressed or not, with line feeds for line ends."""
     return decode(read_bytes(path), path)

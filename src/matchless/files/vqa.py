@@ -4,13 +4,14 @@ import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from matchless.files.text import read_text
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 _LONGEST_LINE = 1 << 20
 
@@ -33,9 +34,7 @@ class Question:
     votes: tuple[str, ...] = ()
 
 
-def read_questions(
-    questions: str | PathLike[str], annotations: str | PathLike[str] | None = None
-) -> list[Question]:
+def read_questions(questions: FilePath, annotations: FilePath | None = None) -> list[Question]:
     """Read a JSON file of questions, joined by id to one of annotations if that is given."""
     answered = {}
     for entry in _entries(annotations, "annotations") if annotations else ():
@@ -53,30 +52,30 @@ def read_questions(
     for entry in _entries(questions, "questions"):
         number = _field(entry, "question_id", int, questions)
         if annotations and number not in answered:
-            raise ValueError(f"{annotations} has no answers to question {number} of {questions}.")
+            raise InputError(f"{annotations} has no answers to question {number} of {questions}.")
         image = _field(entry, "image_id", int, questions)
         text = _field(entry, "question", str, questions)
         result.append(Question(number, image, text, *answered.get(number, ("", "", ()))))
     return result
 
 
-def _entries(path: str | PathLike[str], name: str) -> list[Any]:
+def _entries(path: FilePath, name: str) -> list[Any]:
     try:
         document = json.loads(read_text(path))
     except (json.JSONDecodeError, RecursionError) as error:
-        raise ValueError(f"{path} is not whole JSON: {error}") from None
+        raise InputError(f"{path} is not whole JSON: {error}") from None
     if not isinstance(document, dict) or not isinstance(document.get(name), list):
-        raise ValueError(f"{path} is not a file of VQA {name}: it has no list named {name!r}.")
+        raise InputError(f"{path} is not a file of VQA {name}: it has no list named {name!r}.")
     return document[name]
 
 
 def _field(entry: Any, name: str, kind: type, path: Any) -> Any:
     if not isinstance(entry, dict) or not isinstance(entry.get(name), kind):
-        raise ValueError(f"{path} has an entry with no {kind.__name__} {name!r}: {entry!r:.80}")
+        raise InputError(f"{path} has an entry with no {kind.__name__} {name!r}: {entry!r:.80}")
     return entry[name]
 
 
-def read_word_vectors(path: str | PathLike[str], words: Sequence[str]) -> np.ndarray:
+def read_word_vectors(path: FilePath, words: Sequence[str]) -> np.ndarray:
     """Return the vector of each of ``words``, or zeros, from lines of a word and its numbers."""
     wanted, found = {word.encode() for word in words if word}, {}
     with Path(path).open("rb") as file:
@@ -87,12 +86,12 @@ def read_word_vectors(path: str | PathLike[str], words: Sequence[str]) -> np.nda
             try:
                 found[word] = vector = np.array(rest.split(), np.float32)
             except ValueError:
-                raise ValueError(f"{path}, line {number}: expected a word and numbers.") from None
+                raise InputError(f"{path}, line {number}: expected a word and numbers.") from None
             width = len(next(iter(found.values())))
             if len(vector) != width or not width or not np.isfinite(vector).all():
-                raise ValueError(
+                raise InputError(
                     f"{path}, line {number}: expected {width or 'some'} finite numbers."
                 )
     if not found:
-        raise ValueError(f"{path} has none of the words; it must be plain text in GloVe's format.")
+        raise InputError(f"{path} has none of the words; it must be plain text in GloVe's format.")
     return np.stack([found.get(word.encode(), np.zeros(width, np.float32)) for word in words])

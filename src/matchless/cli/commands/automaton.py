@@ -8,7 +8,6 @@ import typer
 
 from matchless.cli.common_flags import Seed, ShowProgress, Threads
 from matchless.cli.outputs import check_outputs
-from matchless.files.atomic import atomic_path
 from matchless.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,6 +42,8 @@ def _write(text: str, path: Path | None) -> None:
     if path is None:
         print(text, end="")
         return
+    from matchless.files.atomic import atomic_path
+
     with atomic_path(path) as draft:
         draft.write_text(text, encoding="utf-8")
 

@@ -36,7 +36,8 @@ def verify(
     """
     from matchless.cli import problems, summaries
     from matchless.files.certificates import load_certificate
-    from matchless.files.pairs import read_pairs
+    from matchless.files.problems.pairs import read_pairs
+    from matchless.runtime.errors import InputError
 
     inputs = files[:-1]
     if len(inputs) == 1 and vectors == VectorFlags():
@@ -44,7 +45,7 @@ def verify(
     elif inputs and not edges:
         problem = problems.vector_problem(inputs, table, vectors, rules)
     else:
-        raise ValueError("give LEFT RIGHT PAIRS, or COSTS PAIRS, or FILE PAIRS with --split.")
+        raise InputError("give LEFT RIGHT PAIRS, or COSTS PAIRS, or FILE PAIRS with --split.")
     pairs = read_pairs(files[-1], problem.left, problem.right)
     if certificate is None:
         proof = problem.solve(**asdict(machine))

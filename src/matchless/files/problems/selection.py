@@ -7,8 +7,9 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from matchless.files.arrays import ArrayTable, Source
-from matchless.files.layout import looks_like_id
 from matchless.files.tables import Table, name_key
+from matchless.files.tables.layout import looks_like_id
+from matchless.runtime.errors import InputError
 
 Pair = tuple[int, int]
 
@@ -36,7 +37,7 @@ def expand(source: Source, lists: Iterable[str]) -> list[str]:
                 if fnmatchcase(name_key(other), pattern)
             ]
             if not found:
-                raise ValueError(f"{source.path} has no column like {name!r}.")
+                raise InputError(f"{source.path} has no column like {name!r}.")
             names += found
     return names
 
@@ -61,7 +62,7 @@ def refuse_likely_id(table: Table, position: int) -> None:
     padded = any(re.match(r"0\d", cell) for cell in table.text(position))
     leads = position == 0 and table.has_header and len(table) >= 20
     if counts or padded or leads:
-        raise ValueError(
+        raise InputError(
             f"{table.path}: {table.names[position]!r} looks like an id, with a different whole "
             "number in each row. Name it with --id, or list what to compare with --columns."
         )
@@ -79,7 +80,7 @@ def _measures(source: Source, reserved: set[int], notes: list[str]) -> list[int]
     for position in measures if source.has_header else measures[:1]:
         refuse_likely_id(source, position)
     if not measures:
-        raise ValueError(f"{source.path} has no column of numbers to compare.")
+        raise InputError(f"{source.path} has no column of numbers to compare.")
     return measures
 
 
@@ -92,7 +93,7 @@ def default_columns(
     mine, theirs = _measures(left, reserved[0], notes), _measures(right, reserved[1], notes)
     if not (left.has_header and right.has_header):
         if len(mine) != len(theirs):
-            raise ValueError(
+            raise InputError(
                 f"{left.path} has {len(mine):,} columns of numbers, but {right.path} has "
                 f"{len(theirs):,}. List what to compare with --columns."
             )
@@ -100,7 +101,7 @@ def default_columns(
     for source, positions, other in [(left, mine, right), (right, theirs, left)]:
         for name in (source.names[j] for j in positions):
             if name not in other:
-                raise ValueError(
+                raise InputError(
                     f"{source.path} has the column {name!r}, but {other.path} has not. "
                     "List what to compare with --columns."
                 )

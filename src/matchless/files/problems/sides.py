@@ -9,9 +9,10 @@ from typing import Self
 import numpy as np
 
 from matchless.files.arrays import Source, read_array_or_bytes
-from matchless.files.cells import PADDING
-from matchless.files.layout import looks_numeric
+from matchless.files.tables.cells import PADDING
+from matchless.files.tables.layout import looks_numeric
 from matchless.files.text import decode, split_member
+from matchless.runtime.errors import InputError
 
 
 def label_key(label: str) -> str:
@@ -40,9 +41,9 @@ def _read_list(path: str, length: int) -> list[str]:
     elif isinstance(found, np.ndarray) and found.size == length:
         values = [str(value) for value in found.ravel().tolist()]
     else:
-        raise ValueError(f"{path} must hold {length:,} values, but its shape is {found.shape}.")
+        raise InputError(f"{path} must hold {length:,} values, but its shape is {found.shape}.")
     if len(values) != length:
-        raise ValueError(f"{path} must hold {length:,} values, one a line, not {len(values):,}.")
+        raise InputError(f"{path} must hold {length:,} values, one a line, not {len(values):,}.")
     return values
 
 
@@ -71,7 +72,7 @@ class Side:
         if len(set(ids)) < len(ids):
             first: dict[str, int] = {}
             again = next(i for i, name in enumerate(ids) if first.setdefault(name, i) != i)
-            raise ValueError(
+            raise InputError(
                 f"{source.place(rows[again], id_column)}: the id {ids[again]!r} was used at "
                 f"{side.place(first[ids[again]])}. Pairs need ids that differ."
             )
@@ -101,7 +102,7 @@ class Side:
         assert self.rows is not None
         values = self.take(np.array(self.source.text(column, allow_empty=True), object)).tolist()
         if "" in values:
-            raise ValueError(f"{self.source.place(self.rows[values.index('')], column)}: no value.")
+            raise InputError(f"{self.source.place(self.rows[values.index('')], column)}: no value.")
         return values
 
     def values(self, column_or_file: str) -> list[str]:
@@ -115,12 +116,12 @@ class Side:
         """Return the most partners for each member: one number, a column or a file."""
         if looks_numeric(given):
             if not re.fullmatch("[0-9]{1,18}", given):
-                raise ValueError(f"a capacity must be a whole number, 0 or more, not {given}.")
+                raise InputError(f"a capacity must be a whole number, 0 or more, not {given}.")
             return int(given)
         codes, labels = encode_labels(self.values(given))
         for code, label in enumerate(labels):
             if not re.fullmatch("[0-9]{1,18}", label):
-                raise ValueError(
+                raise InputError(
                     f"{given} gives the capacity {label!r} to "
                     f"{self.place(int(np.argmax(codes == code)))}; it must be a whole number."
                 )

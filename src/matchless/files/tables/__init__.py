@@ -5,18 +5,19 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from os import PathLike
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from matchless.files.cells import PADDING, Cells
-from matchless.files.delimited import read_delimited
-from matchless.files.layout import looks_numeric
-from matchless.files.numerals import decimal_marks, parse_numbers, reads_either_way
-from matchless.files.parquet import read_parquet
+from matchless.files.tables.cells import PADDING, Cells
+from matchless.files.tables.delimited import read_delimited
+from matchless.files.tables.layout import looks_numeric
+from matchless.files.tables.numerals import decimal_marks, parse_numbers, reads_either_way
+from matchless.files.tables.parquet import read_parquet
+from matchless.files.tables.workbooks import read_workbook
 from matchless.files.text import decode, read_bytes, split_member
-from matchless.files.typed import read_workbook
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,7 +43,7 @@ class Table:
         notes: What was passed over, such as a title, in sentences for the user.
     """
 
-    def __init__(self, path: str | PathLike[str], cells: Cells) -> None:
+    def __init__(self, path: FilePath, cells: Cells) -> None:
         import polars as pl
 
         text = pl.col(pl.String)
@@ -83,13 +84,13 @@ class Table:
         if len(found) == 1:
             return found[0]
         if found:
-            raise ValueError(f"{self.path} has {len(found)} columns named {name!r}; rename one.")
+            raise InputError(f"{self.path} has {len(found)} columns named {name!r}; rename one.")
         if name.isdecimal() and 1 <= int(name) <= len(self.names):
             return int(name) - 1
         listed = ", ".join(other[:40] for other in self.names[:30])
         more = f" and {len(self.names) - 30:,} more" if len(self.names) > 30 else ""
         message = f"{self.path} has no column {name!r}; it has {listed}{more}."
-        raise ValueError(" ".join([message, *self.notes]))
+        raise InputError(" ".join([message, *self.notes]))
 
     def place(self, row: int, name: str | int | None = None) -> str:
         """Return where a row or cell is, as in ``people.csv, line 7, column 'age'``."""
@@ -103,9 +104,9 @@ class Table:
         """Return a column as it was typed, less the spaces around each value."""
         column = self._column(name)
         if column.dtype.is_nested() or column.dtype.to_python() is bytes:
-            raise ValueError(f"{self.place(0, name)}: it holds {column.dtype}, not plain values.")
+            raise InputError(f"{self.place(0, name)}: it holds {column.dtype}, not plain values.")
         if column.has_nulls() and not allow_empty:
-            raise ValueError(f"{self.place(column.is_null().arg_true()[0], name)}: no value.")
+            raise InputError(f"{self.place(column.is_null().arg_true()[0], name)}: no value.")
         return column.cast(str).fill_null("").to_list()
 
     def is_numeric(self, name: str | int) -> bool:
@@ -174,7 +175,7 @@ class Table:
                 return plain.to_numpy()
         return parse_numbers(column, self._marks, trust_points).to_numpy()
 
-    def _bad_cell(self, row: int, name: str | int, others: int) -> ValueError:
+    def _bad_cell(self, row: int, name: str | int, others: int) -> InputError:
         value = self._column(name)[row]
         if value is None:
             cause = "no value"
@@ -186,7 +187,7 @@ class Table:
         else:
             cause = f"{cell[:40]!r} is not a {'finite ' if looks_numeric(cell) else ''}number"
         more = f" {others:,} more {'cell is' if others == 1 else 'cells are'} unusable too."
-        return ValueError(f"{self.place(row, name)}: {cause}.{more if others else ''}")
+        return InputError(f"{self.place(row, name)}: {cause}.{more if others else ''}")
 
     def _refuse_totals(self, values: np.ndarray) -> None:
         if len(self) < 3:
@@ -195,12 +196,12 @@ class Table:
         if any(isinstance(cell, str) and _TOTAL.fullmatch(cell) for cell in last):
             with np.errstate(all="ignore"):
                 if np.isclose(values[:, :-1].sum(axis=1), values[:, -1], rtol=1e-3).any():
-                    raise ValueError(f"{self.place(-1)}: this is a row of totals; delete it.")
+                    raise InputError(f"{self.place(-1)}: this is a row of totals; delete it.")
 
 
 def parse_table(
     data: bytes,
-    path: str | PathLike[str],
+    path: FilePath,
     *,
     sheet: str | None = None,
     header: bool | None = None,
@@ -210,20 +211,18 @@ def parse_table(
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         cells = read_workbook(data, path, sheet, header)
     elif sheet is not None:
-        raise ValueError(f"{path}: this file is not a workbook, so it has no sheet {sheet!r}.")
+        raise InputError(f"{path}: this file is not a workbook, so it has no sheet {sheet!r}.")
     elif data.startswith(b"PAR1") and (data.endswith(b"PAR1") or data[4:5] == b"\x15"):
         cells = read_parquet(data, path)
     else:
         cells = read_delimited(decode(data, path), path, header)
     table = Table(path, cells)
     if not table.names or not (len(table) or allow_empty):
-        raise ValueError(f"{path} has no rows of data.")
+        raise InputError(f"{path} has no rows of data.")
     return table
 
 
-def read_table(
-    path: str | PathLike[str], *, header: bool | None = None, allow_empty: bool = False
-) -> Table:
+def read_table(path: FilePath, *, header: bool | None = None, allow_empty: bool = False) -> Table:
     """Read delimited text (compressed or not), a workbook or Parquet.
 
     Titles above the table and blank rows are passed over. No other row is left out.

@@ -4,12 +4,13 @@ import io
 import os
 import subprocess
 import sys
-from os import PathLike
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from matchless.files import cells
+from matchless.files.tables import cells
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,7 +27,7 @@ if rows * columns <= int(sys.argv[1]):
 """
 
 
-def _unpack(data: bytes, path: str | PathLike[str]) -> "pl.DataFrame":
+def _unpack(data: bytes, path: FilePath) -> "pl.DataFrame":
     import polars as pl
 
     done = subprocess.run(
@@ -39,7 +40,7 @@ def _unpack(data: bytes, path: str | PathLike[str]) -> "pl.DataFrame":
         said = done.stderr.decode(errors="replace").split("\n")
         causes = [line.partition(": ")[2] for line in said if line.startswith("polars.")]
         cause = causes[-1][:200] if causes else "reading it failed, or ran out of memory"
-        raise ValueError(f"{path} is damaged, or is not a Parquet file: {cause}")
+        raise InputError(f"{path} is damaged, or is not a Parquet file: {cause}")
     stream = io.BytesIO(done.stdout)
     rows, columns = map(int, stream.readline().split())
     cells.check_shape(rows, columns, path)
@@ -58,7 +59,7 @@ def _spread(column: "pl.Series") -> list["pl.Series"]:
     return [column]
 
 
-def read_parquet(data: bytes, path: str | PathLike[str]) -> cells.Cells:
+def read_parquet(data: bytes, path: FilePath) -> cells.Cells:
     """Return the cells of a Parquet file, with their types."""
     import polars as pl
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from matchless.files.arrays import ArrayTable, Source
-from matchless.files.selection import column_pair, default_columns, expand
-from matchless.files.sides import Side, encode_labels, group_codes, label_key
+from matchless.files.problems.selection import column_pair, default_columns, expand
+from matchless.files.problems.sides import Side, encode_labels, group_codes, label_key
+from matchless.runtime.errors import InputError
 
 _LEFT_LABELS = {"1", "true", "t", "yes", "y", "treated", "treatment", "case", "exposed"}
 
@@ -47,10 +48,10 @@ def _split_rows(source: Source, split: str) -> tuple[int, np.ndarray]:
     else:
         chosen = [code for code, label in enumerate(labels) if label.casefold() in _LEFT_LABELS]
     if len(labels) < 2:
-        raise ValueError(f"{source.path}: {name!r} is {listed} in every row, so it splits nothing.")
+        raise InputError(f"{source.path}: {name!r} is {listed} in every row, so it splits nothing.")
     if len(chosen) != 1 or not (equals or len(labels) == 2):
         rarest = int(np.bincount(codes).argmin())
-        raise ValueError(
+        raise InputError(
             f"{source.place(int(np.argmax(codes == rarest)))}: {name!r} is {labels[rarest]!r}, and "
             f"its values are {listed}. Say which is the left side, with --split {name}=VALUE."
         )
@@ -110,7 +111,7 @@ def gather_vectors(
     if len(arrays) == 2 and not (columns or taken):
         x, y = (array.whole() for array in arrays)
         if x.shape[1] != y.shape[1]:
-            raise ValueError(
+            raise InputError(
                 f"{arrays[0].path} has {x.shape[1]:,} columns, "
                 f"but {arrays[1].path} has {y.shape[1]:,}."
             )
@@ -126,7 +127,7 @@ def gather_vectors(
             )
             pairs = default_columns(*sources, (mine, theirs), notes)
         if not pairs:
-            raise ValueError("there is no column to compare; list some with --columns.")
+            raise InputError("there is no column to compare; list some with --columns.")
         x, y = _coordinates((left, right), pairs)
         for k in (1, 0):
             if sources[k].has_header:

@@ -1,20 +1,20 @@
 """The file of pairs: a left id, a right id and a cost on each line."""
 
-from os import PathLike
-
 import numpy as np
 
 from matchless.assignment.result import Matching
 from matchless.files.output import unescape, write_table
-from matchless.files.sides import Side, label_key
+from matchless.files.problems.sides import Side, label_key
 from matchless.files.tables import Table, read_table
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 
 def write_pairs(
     result: Matching,
     left: Side,
     right: Side,
-    path: str | PathLike[str] | None = None,
+    path: FilePath | None = None,
     unmatched: bool = False,
 ) -> None:
     """Write the pairs, and after them, if asked, each ``unmatched`` member with empty cells."""
@@ -44,13 +44,13 @@ def _members(
                 break
         else:
             example = f", whose ids are like {next(iter(index))!r}" if index else ""
-            raise ValueError(
+            raise InputError(
                 f"{table.place(row, position)}: {names[row]!r} is not in the problem{example}."
             )
     return members
 
 
-def read_pairs(path: str | PathLike[str], left: Side, right: Side) -> tuple[np.ndarray, np.ndarray]:
+def read_pairs(path: FilePath, left: Side, right: Side) -> tuple[np.ndarray, np.ndarray]:
     """Return the members that a table pairs, in its columns ``left`` and ``right`` or first two.
 
     A row with one empty id is an unmatched member, and makes no pair.
@@ -61,7 +61,7 @@ def read_pairs(path: str | PathLike[str], left: Side, right: Side) -> tuple[np.n
     if "left" in table and "right" in table:
         positions = [table.position("left"), table.position("right")]
     elif len(table.names) < 2:
-        raise ValueError(f"{path} needs two columns, the left and the right id of each pair.")
+        raise InputError(f"{path} needs two columns, the left and the right id of each pair.")
     elif any(label_key(unescape(table.names[k])) in indexes[k] for k in positions):
         table = read_table(path, header=False)
     names = [table.text(position, allow_empty=True) for position in positions]

@@ -1,10 +1,12 @@
 """The cells of a table as a reader finds them, and the limits on their number."""
 
 from dataclasses import dataclass
-from os import PathLike
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 if TYPE_CHECKING:
     import polars as pl
@@ -35,16 +37,16 @@ class Cells:
     notes: tuple[str, ...] = ()
 
 
-def check_shape(rows: int, columns: int, path: str | PathLike[str]) -> None:
+def check_shape(rows: int, columns: int, path: FilePath) -> None:
     """Refuse a table that is past the limits."""
     if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        raise ValueError(
+        raise InputError(
             f"{path} has {rows:,} rows of {columns:,} columns; the limits are {MAX_COLUMNS:,} "
             f"columns and {MAX_CELLS:,} cells. Save large arrays as .npy, which has no limit."
         )
 
 
-def title_notes(rows_above: list[list[str]], path: str | PathLike[str]) -> tuple[str, ...]:
+def title_notes(rows_above: list[list[str]], path: FilePath) -> tuple[str, ...]:
     """Return a sentence about the rows above a table, unless all are blank."""
     titles = [next(filter(None, row)) for row in rows_above if any(row)]
     if not titles:

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from matchless.files.arrays import MAX_SIDE, ArrayTable, read_array_or_bytes
-from matchless.files.selection import expand, is_label, refuse_likely_id
-from matchless.files.sides import Side
+from matchless.files.problems.selection import expand, is_label, refuse_likely_id
+from matchless.files.problems.sides import Side
 from matchless.files.tables import Table, parse_table
-from matchless.files.text import split_member
-from matchless.files.typed import reading
+from matchless.files.text import reading, split_member
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 _EXACT_IN_FLOAT = 2**53
 # A line with only the size, then a line of several whole numbers.
@@ -48,12 +48,12 @@ def _sparse(rows: np.ndarray, cols: np.ndarray, costs: np.ndarray, shape: tuple[
     return sparse.csr_array((costs, (rows, cols)), shape=shape)
 
 
-def _orlib(body: bytes, size: int, path: str | PathLike[str]) -> Any:
+def _orlib(body: bytes, size: int, path: FilePath) -> Any:
     """Return ``size`` squared costs, or lines of row, column (both from 1) and cost."""
     with reading(path, "an OR-Library assignment problem"):
         numbers = np.fromstring(body, np.int64, sep=" ")
     if max(int(numbers.max()), -int(numbers.min())) >= np.iinfo(np.int64).max:
-        raise ValueError(f"{path} holds a cost that does not fit in 64 bits.")
+        raise InputError(f"{path} holds a cost that does not fit in 64 bits.")
     if len(numbers) == size * size:
         return numbers.reshape(size, size)
     first_line = re.match(rb"[^\r\n]*", body)
@@ -62,7 +62,7 @@ def _orlib(body: bytes, size: int, path: str | PathLike[str]) -> Any:
         in_range = min(rows.min(), cols.min()) >= 0 and max(rows.max(), cols.max()) < size
         if in_range and size <= MAX_SIDE and _first_repeat(rows, cols, size) is None:
             return _sparse(rows, cols, numbers[2::3], (size, size))
-    raise ValueError(
+    raise InputError(
         f"{path} starts like an OR-Library problem of size {size:,}, but holds "
         f"{len(numbers):,} numbers instead of {size * size:,}."
     )
@@ -76,14 +76,14 @@ def _read_costs(table: Table, positions: Sequence[int], maximize: bool) -> np.nd
     wrong = np.inf if maximize else -np.inf
     if len(bad := np.argwhere(values == wrong)):
         place = table.place(bad[0, 0], positions[bad[0, 1]])
-        raise ValueError(f"{place}: {wrong} is no cost; {-wrong} forbids a pair.")
+        raise InputError(f"{place}: {wrong} is no cost; {-wrong} forbids a pair.")
     large = np.isfinite(values) & (np.abs(values) >= _EXACT_IN_FLOAT)
     for column in np.flatnonzero(large.any(axis=0)).tolist():
         cells = table.text(positions[column])
         for row in np.flatnonzero(large[:, column]).tolist():
             is_whole = re.fullmatch(r"[+-]?\d{16,19}", cells[row])
             if is_whole and int(cells[row]) != int(values[row, column]):
-                raise ValueError(
+                raise InputError(
                     f"{table.place(row, positions[column])}: {cells[row]} would be rounded. Whole "
                     "numbers past 2^53 stay exact only if all costs are 64-bit whole numbers."
                 )
@@ -107,7 +107,7 @@ def _matrix(
         if label is None and table.has_header:
             refuse_likely_id(table, 0)
     if not positions:
-        raise ValueError(f"{table.path} has no column of costs.")
+        raise InputError(f"{table.path} has no column of costs.")
     names = np.arange(len(positions))
     if table.has_header:
         # Looking each name up refuses one that stands twice.
@@ -119,7 +119,7 @@ def _matrix(
 def _edges(table: Table, columns: Sequence[str], maximize: bool) -> Costs:
     positions = list(map(table.position, expand(table, columns))) or range(len(table.names))
     if len(positions) != 3:
-        raise ValueError(
+        raise InputError(
             f"{table.path}: edges need three columns (left, right and cost), not "
             f"{len(positions)}. List them in that order with --columns."
         )
@@ -130,13 +130,13 @@ def _edges(table: Table, columns: Sequence[str], maximize: bool) -> Costs:
         sides.append(Side(np.array(list(index), object)))
     (left, right), (rows, cols) = sides, ends
     if (again := _first_repeat(rows, cols, len(right))) is not None:
-        raise ValueError(f"{table.place(again)}: this pair has a cost further up already.")
+        raise InputError(f"{table.place(again)}: this pair has a cost further up already.")
     costs = _read_costs(table, positions[2:], maximize)[:, 0]
     return Costs(_sparse(rows, cols, costs, (len(left), len(right))), left, right, table.notes)
 
 
 def read_costs(
-    path: str | PathLike[str],
+    path: FilePath,
     *,
     edges: bool = False,
     id_column: str | None = None,
@@ -165,7 +165,7 @@ def read_costs(
             return _matrix(table, id_column, columns, reserved, maximize)
         found = _orlib(found[start.end() :], int(start[1]), path)
     if edges or id_column or columns:
-        raise ValueError(f"{path} is a bare matrix; --edges, --id and --columns are for tables.")
+        raise InputError(f"{path} is a bare matrix; --edges, --id and --columns are for tables.")
     if found.ndim != 2:
-        raise ValueError(f"{path} must be a matrix, but its shape is {found.shape}.")
+        raise InputError(f"{path} must be a matrix, but its shape is {found.shape}.")
     return _numbered(ArrayTable(path, found).values)

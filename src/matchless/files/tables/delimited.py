@@ -5,13 +5,14 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import islice, pairwise
-from os import PathLike
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from matchless.files.cells import PADDING, Cells, check_shape, title_notes
-from matchless.files.layout import SAMPLE_ROWS, Row, find_layout, looks_numeric
+from matchless.files.tables.cells import PADDING, Cells, check_shape, title_notes
+from matchless.files.tables.layout import SAMPLE_ROWS, Row, find_layout, looks_numeric
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 if TYPE_CHECKING:
     import polars as pl
@@ -21,15 +22,15 @@ MAX_LINE = 1 << 24
 _SAMPLE_CHARACTERS = 1 << 16
 
 
-def _lines(text: str, separator: str, path: str | PathLike[str]) -> Iterator[str]:
+def _lines(text: str, separator: str, path: FilePath) -> Iterator[str]:
     for found in re.finditer(r".*\n", text):
         line = found[0]
         if len(line) > MAX_LINE:
-            raise ValueError(f"{path} has a line of more than {MAX_LINE:,} characters.")
+            raise InputError(f"{path} has a line of more than {MAX_LINE:,} characters.")
         yield line.replace("\t", " ").strip() + "\n" if separator == " " else line
 
 
-def _sample(text: str, separator: str, path: str | PathLike[str]) -> tuple[list[Row], list[int]]:
+def _sample(text: str, separator: str, path: FilePath) -> tuple[list[Row], list[int]]:
     """Return the first rows, and how many lines lie above each and above the next."""
     reader = csv.reader(_lines(text, separator, path), delimiter=separator, skipinitialspace=True)
     rows: list[Row] = []
@@ -53,7 +54,7 @@ def _steadiness(rows: list[Row]) -> float:
     return sum(a == b > 1 for a, b in pairwise(widths)) + 0.5 * (max(widths[-2:], default=0) > 1)
 
 
-def _find_separator(text: str, path: str | PathLike[str]) -> str:
+def _find_separator(text: str, path: FilePath) -> str:
     samples = {separator: _sample(text, separator, path)[0] for separator in "\t;|, "}
     # The comma loses ties, since it is also a decimal mark.
     best = max("\t;|,", key=lambda separator: _steadiness(samples[separator]))
@@ -81,9 +82,7 @@ def _is_regular(text: str, separator: str) -> bool:
     return pl.Series([text]).str.contains(rf"\A(?:(?:{cell}(?:{mark}{cell})*)?\n)*\z").item()
 
 
-def _regularise(
-    text: str, separator: str, width: int, first_line: int, path: str | PathLike[str]
-) -> str:
+def _regularise(text: str, separator: str, width: int, first_line: int, path: FilePath) -> str:
     """Write ``text`` again, line for line, with regular quotes and at most ``width`` cells."""
     lines = _lines(text, separator, path)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
@@ -93,22 +92,20 @@ def _regularise(
     try:
         for row in reader:
             if any(cell.strip(PADDING) for cell in row[width:]):
-                raise ValueError(
+                raise InputError(
                     f"{path}, line {line}: {len(row)} cells, but the table has {width} columns. "
                     f"A value that holds {separator!r} must be in quotes."
                 )
             writer.writerow(row[:width])
             line = first_line + reader.line_num
     except csv.Error as error:
-        raise ValueError(
+        raise InputError(
             f"{path}, line {line}: a quote is not closed at the end of its cell ({error})."
         ) from None
     return regular.getvalue()
 
 
-def _cut(
-    text: str, separator: str, width: int, first_line: int, path: str | PathLike[str]
-) -> "pl.DataFrame":
+def _cut(text: str, separator: str, width: int, first_line: int, path: FilePath) -> "pl.DataFrame":
     import polars as pl
 
     def parse(regular: str) -> pl.DataFrame:
@@ -124,7 +121,7 @@ def _cut(
     return parse(_regularise(text, separator, width, first_line, path))
 
 
-def read_delimited(text: str, path: str | PathLike[str], header: bool | None = None) -> Cells:
+def read_delimited(text: str, path: FilePath, header: bool | None = None) -> Cells:
     """Find the separator and the header of ``text``, and return its cells as strings."""
     import polars as pl
 
@@ -132,7 +129,7 @@ def read_delimited(text: str, path: str | PathLike[str], header: bool | None = N
     separator = _find_separator(text, path)
     rows, above = _sample(text, separator, path)
     if not rows:
-        raise ValueError(f"{path} is not a table: its first line is one enormous cell.")
+        raise InputError(f"{path} is not a table: its first line is one enormous cell.")
     for row in rows:
         if separator == " " and row[:1] == ["#"]:
             del row[0]  # NumPy writes its header as a comment.

@@ -3,7 +3,9 @@
 import re
 import statistics
 from dataclasses import dataclass
-from os import PathLike
+
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 Row = list[str]
 
@@ -18,7 +20,7 @@ _ID_NAME = re.compile(
 )
 
 
-class UnclearHeaderError(ValueError):
+class UnclearHeaderError(InputError):
     """The first row could be column names or data."""
 
 
@@ -87,7 +89,7 @@ def _holds_names(row: Row, below: list[Row], numeric: set[int]) -> bool | None:
 
 
 def find_layout(
-    rows: list[Row], path: str | PathLike[str], header: bool | None = None, spaced: bool = False
+    rows: list[Row], path: FilePath, header: bool | None = None, spaced: bool = False
 ) -> Layout:
     """Find the table in ``rows``, the first rows of a file with their cells stripped.
 
@@ -100,7 +102,7 @@ def find_layout(
     used = [i for i, row in enumerate(rows) if _filled(row)]
     if not used:
         where = f" in its first {len(rows)} rows" if len(rows) >= SAMPLE_ROWS else ""
-        raise ValueError(f"{path} is empty{where}.")
+        raise InputError(f"{path} is empty{where}.")
     body = [rows[i] for i in used[len(used) // 2 :]]
     width = statistics.median_low(map(len, body))
     full = statistics.median_low(map(_filled, body))

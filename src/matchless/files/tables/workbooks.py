@@ -3,31 +3,18 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from matchless.files.cells import PADDING, Cells, check_shape, title_notes
-from matchless.files.layout import SAMPLE_ROWS, find_layout
-from matchless.files.text import check_size
+from matchless.files.tables.cells import PADDING, Cells, check_shape, title_notes
+from matchless.files.tables.layout import SAMPLE_ROWS, find_layout
+from matchless.files.text import check_size, reading
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 
-@contextmanager
-def reading(path: str | PathLike[str], kind: str) -> Iterator[None]:
-    """Turn whatever another library's parser raises on a bad file into one ``ValueError``."""
-    try:
-        yield
-    except (KeyboardInterrupt, SystemExit, MemoryError, ImportError):
-        raise
-    except BaseException as error:  # A panic in a Rust library is not an Exception.
-        cause = str(error).strip().partition("\n")[0][:200]
-        raise ValueError(f"{path} is damaged, or is not {kind}: {cause}") from None
-
-
-def _check_workbook_size(data: bytes, path: str | PathLike[str]) -> None:
+def _check_workbook_size(data: bytes, path: FilePath) -> None:
     """Refuse a workbook whose sheets would fill memory: the reader stores every empty cell."""
     with reading(path, "a workbook"):
         archive = zipfile.ZipFile(io.BytesIO(data))
@@ -45,9 +32,7 @@ def _as_typed(value: Any) -> str:
     return str(value).strip(PADDING)
 
 
-def read_workbook(
-    data: bytes, path: str | PathLike[str], sheet: str | None, header: bool | None
-) -> Cells:
+def read_workbook(data: bytes, path: FilePath, sheet: str | None, header: bool | None) -> Cells:
     """Return the cells of one sheet, by default the first visible one with anything in it."""
     import polars as pl
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
@@ -62,7 +47,7 @@ def read_workbook(
     else:
         wanted = [name for name in book.sheet_names if name.casefold() == sheet.casefold()]
         if not wanted:
-            raise ValueError(f"{path}: no such sheet; there are {', '.join(book.sheet_names)}.")
+            raise InputError(f"{path}: no such sheet; there are {', '.join(book.sheet_names)}.")
     rows: list[list[str]] = []
     notes: tuple[str, ...] = ()
     for name in wanted:

@@ -1,0 +1,1 @@
+"""Matching problems as files hold them: the two sides, given costs, and pairs."""
