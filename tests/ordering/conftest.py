@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from matchless.ordering import kernels
+from matchless.tensors import kernels
 
 
 @pytest.fixture(autouse=True)

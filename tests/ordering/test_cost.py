@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from matchless.ordering import cost, cost_gradient, ordering_cost
-from matchless.ordering.products import product
 from tests.ordering.reference import assert_same_function, draw
 
 
@@ -33,9 +32,3 @@ def test_cost_and_gradient_equal_the_naive_sum(device, monkeypatch, shape, neigh
     (gradient,) = torch.autograd.grad(wanted.sum(), permutation, retain_graph=True)
     torch.testing.assert_close(cost_gradient(*arguments), gradient)
     assert_same_function(ordering_cost(*arguments), wanted, [scores, permutation])
-
-
-def test_large_products_equal_torchs(device):
-    inputs = [draw(device, 2, *shape) for shape in [(7, 515), (515, 9)]]
-    fast = product(*(each.float() for each in inputs))
-    assert_same_function(fast.double(), torch.bmm(*inputs), inputs, 1e-5)

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from matchless.ordering import PermutationOptimization, ScoreOrdering, SetEncoder
+from matchless.runtime.errors import InputError
 from tests.ordering.reference import assert_same_function, draw
 
 ENCODERS = {
@@ -70,5 +71,5 @@ def test_reset_draws_every_weight_again(encoder):
     ],
 )
 def test_a_bad_index_is_named(options, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         SetEncoder(3, 5)(torch.rand(3, 3), **options)

@@ -11,9 +11,10 @@ from matchless.ordering import (
     PermutationOptimization,
     ScoreOrdering,
     comparator,
-    kernels,
     ordering_cost,
 )
+from matchless.runtime.errors import InputError, InputTypeError
+from matchless.tensors import kernels
 from tests.ordering.reference import assert_same_function, direct_layer, direct_sinkhorn, draw
 
 
@@ -144,30 +145,30 @@ def test_a_layer_can_be_copied(layer, device):
 
 def test_bad_input_is_named(layer, device):
     x = torch.rand(2, 5, 3, device=device)
-    with pytest.raises(ValueError, match=r"\(batch, n, 3\), but has \(5, 3\)"):
+    with pytest.raises(InputError, match=r"\(batch, n, 3\), but has \(5, 3\)"):
         layer(x[0])
-    with pytest.raises(TypeError, match="floating-point"):
+    with pytest.raises(InputTypeError, match="floating-point"):
         layer(x.long())
-    with pytest.raises(TypeError, match="mask must be boolean"):
+    with pytest.raises(InputTypeError, match="mask must be boolean"):
         layer(x, x[..., 0])
-    with pytest.raises(ValueError, match="mask must have shape"):
+    with pytest.raises(InputError, match="mask must have shape"):
         layer(x, x[0] > 0)
-    with pytest.raises(ValueError, match="values' shape"):
+    with pytest.raises(InputError, match="values' shape"):
         layer(x, values=x[0])
     x[1, 2, 0] = torch.nan
-    with pytest.raises(ValueError, match="NaN"):
+    with pytest.raises(InputError, match="NaN"):
         layer.order(x)
     assert layer(x).isnan().flatten(1).any(1).tolist() == [False, True]
 
 
 def test_bad_settings_are_named():
-    with pytest.raises(ValueError, match="give shape"):
+    with pytest.raises(InputError, match="give shape"):
         PermutationOptimization(1, start="linear")
-    with pytest.raises(ValueError, match="has 6 positions"):
+    with pytest.raises(InputError, match="has 6 positions"):
         PermutationOptimization(1, shape=(2, 3))(torch.rand(1, 5, 1))
-    with pytest.raises(ValueError, match="comparator must return"):
+    with pytest.raises(InputError, match="comparator must return"):
         PermutationOptimization(1, shape=(2, 2), comparator=difference)(torch.rand(1, 4, 1))
-    with pytest.raises(ValueError, match="ScoreOrdering"):
+    with pytest.raises(InputError, match="ScoreOrdering"):
         PermutationOptimization(1)(torch.rand(1, 100_000, 1))
 
 
@@ -215,3 +216,19 @@ def test_noise_is_gumbel_and_only_in_training(device):
     assert [noise.mean().item(), noise.var().item()] == pytest.approx([0.577, 1.645], rel=0.08)
     assert torch.equal(layer.order(x), layer.order(x))
     assert not layer.eval().trace(x).logits.any()
+
+
+@pytest.mark.parametrize("form", [PermutationOptimization, LowRankOrdering])
+def test_it_compiles_to_one_graph(form, device):
+    layer, x = form(3, steps=2, rounds=2).to(device, torch.float64), draw(device, 1, 5, 3)
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    assert_same_function(compiled(x), layer(x), [x, *layer.parameters()])
+
+
+def test_autocast_does_not_blur_the_order_of_the_callers_own_network(device):
+    score, x = torch.nn.Linear(1, 1, bias=False).to(device), torch.rand(1, 100, 1).to(device) + 9
+    torch.nn.init.ones_(score.weight)
+    dense = PermutationOptimization(1, comparator=lambda a, b: difference(score(a), score(b)))
+    for layer in dense, ScoreOrdering(1, network=score):
+        with torch.autocast(torch.device(device).type, torch.bfloat16):
+            assert torch.equal(layer.to(device).order(x), x[..., 0].argsort())

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from matchless.ordering import sinkhorn
+from matchless.runtime.errors import InputError
 from tests.ordering.reference import assert_same_function, direct_sinkhorn, draw
 
 
@@ -53,5 +54,5 @@ def test_nan_stays_in_its_own_set(device, tolerance):
 def test_a_tolerance_that_cannot_be_met_is_an_error():
     logits = torch.zeros(3, 3)
     logits[:2, 1:] = -torch.inf
-    with pytest.raises(ValueError, match="left a row sum"):
+    with pytest.raises(InputError, match="left a row sum"):
         sinkhorn(logits, tolerance=1e-6)

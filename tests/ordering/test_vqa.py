@@ -6,6 +6,7 @@ import torch
 
 from matchless.files.vqa import Question
 from matchless.ordering import vqa
+from matchless.runtime.errors import InputError
 
 SMALL = {"features": 16, "width": 8, "glimpses": 2, "embedding": 4, "branch_width": 6}
 
@@ -82,7 +83,7 @@ def test_accuracy_is_given_by_type():
     ]
     wanted = {"overall": 0.8, "number": 0.6, "other": 1}
     assert vqa.accuracy(questions, ["Three", "Net."]) == pytest.approx(wanted)
-    with pytest.raises(ValueError, match="question 3 has no answers"):
+    with pytest.raises(InputError, match="question 3 has no answers"):
         vqa.accuracy([Question(3, 1, "Why?")], ["net"])
 
 
@@ -99,5 +100,5 @@ def test_a_batch_holds_tokens_and_soft_scores(scenes):
     ]
     scores = dict(zip(vocabulary.answers, batch.scores[0].tolist(), strict=True))
     assert (scores["no"], scores["yes"], sum(scores.values())) == pytest.approx((1, 0.3, 1.3))
-    with pytest.raises(ValueError, match="image 99, which is absent"):
+    with pytest.raises(InputError, match="image 99, which is absent"):
         vocabulary.batch([Question(0, 99, "Why?")], objects)

@@ -7,6 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from matchless.permutation import LowRankPermutation
+from matchless.runtime.errors import InputError
 from matchless.tensors import blocks
 
 # The options of each form, and the plain formula for its matrix.
@@ -215,10 +216,12 @@ def test_rounding_is_optimal_where_the_argmax_collides(device):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: LowRankPermutation(100, 6), "rank 6 is too small .* use rank 7"),
+        (lambda: LowRankPermutation(100, 6, form="relu"), "rank 6 is too small .* use rank 7"),
         (lambda: LowRankPermutation(100, 2, threshold=0.99), "rank 2 is too small"),
         (lambda: LowRankPermutation(100, threshold=1), "below 1"),
         (lambda: LowRankPermutation(100, threshold=-0.5), "no rank holds"),
+        (lambda: next(LowRankPermutation(5).anneal(-1, 0.5, 9)), "give form='relu'"),
+        (lambda: setattr(LowRankPermutation(5), "threshold", 0), "give form='relu'"),
         (lambda: LowRankPermutation(5, form="sinkhorn"), "form must be"),
         (lambda: LowRankPermutation(5, scale=float("nan")), "scale must be finite"),
         (lambda: LowRankPermutation(5) @ torch.ones(4, 2), r"shape \(4, 2\)"),
@@ -236,5 +239,5 @@ def test_rounding_is_optimal_where_the_argmax_collides(device):
     ],
 )
 def test_bad_input_is_named(call, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         call()

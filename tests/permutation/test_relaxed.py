@@ -4,6 +4,7 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
 from matchless.permutation import relaxed_assignment, relaxed_quadratic_assignment
+from matchless.runtime.errors import InputError
 
 
 def check(result, dense, largest_gap):
@@ -56,5 +57,5 @@ def test_the_quadratic_relaxation_beats_chance(device):
     [(sparse.eye_array(3), "absent must be"), (np.ones((2, 3)), "square"), ([[np.nan]], "NaN")],
 )
 def test_bad_input_is_named(cost, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         relaxed_assignment(cost)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from matchless.files.qaplib import read_instance
 from matchless.quadratic import layout_total, quadratic_assignment
+from matchless.runtime.errors import InputError
 
 
 def objective(flow, distance, linear, order):
@@ -114,7 +115,7 @@ def test_an_isomorphism_is_found_and_proved():
     ],
 )
 def test_bad_input_is_named(options, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         quadratic_assignment(**{"flow": np.eye(3), "distance": np.eye(3), **options})
 
 

@@ -22,8 +22,6 @@ def test_attention_equals_the_dense_formulas(device, monkeypatch, softmax, width
     assert_same_function(attention.attend(*inputs, softmax), weights() @ values, inputs)
     spread = attention.spread(queries, keys, values[:, :37], softmax)
     assert_same_function(spread, weights().mT @ values[:, :37], inputs)
-    normalizers = attention.log_normalizers(queries, keys)
-    assert_same_function(normalizers, (queries @ keys.T).logsumexp(-1), inputs)
 
 
 @pytest.mark.parametrize("pairs", [50, 12_000])

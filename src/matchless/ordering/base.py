@@ -4,11 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from matchless.runtime.checks import real_number, whole_number
-from matchless.tensors.precision import widen, without_autocast
+from matchless.runtime.errors import InputError, InputTypeError
+from matchless.tensors.precision import like, widen, without_autocast
 
 
 class WideLinear(nn.Linear):
-    """A Xavier-initialised linear layer that computes in its widened input's type."""
+    """A Xavier-initialised linear layer that computes where its input is, in float32 or better."""
 
     def reset_parameters(self) -> None:
         nn.init.xavier_uniform_(self.weight)
@@ -17,9 +18,9 @@ class WideLinear(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         x = widen(x)
-        bias = None if self.bias is None else self.bias.to(x.dtype)
+        bias = None if self.bias is None else like(self.bias, x)
         with without_autocast(x):
-            return nn.functional.linear(x, self.weight.to(x.dtype), bias)
+            return nn.functional.linear(x, like(self.weight, x), bias)
 
 
 class Ordering(nn.Module):
@@ -52,26 +53,28 @@ class Ordering(nn.Module):
     def _check(self, x: Tensor, mask: Tensor | None, values: Tensor | None = None) -> None:
         if not isinstance(x, Tensor) or not x.is_floating_point():
             found = x.dtype if isinstance(x, Tensor) else type(x).__name__
-            raise TypeError(f"x must be a floating-point tensor, but is {found}.")
+            raise InputTypeError(f"x must be a floating-point tensor, but is {found}.")
         if x.ndim != 3 or x.shape[2] != self.features:
-            raise ValueError(
+            raise InputError(
                 f"x must have shape (batch, n, {self.features}), but has {tuple(x.shape)}."
             )
         sets = tuple(x.shape[:2])
         if mask is not None and mask.dtype != torch.bool:
-            raise TypeError(f"mask must be boolean, True at real elements, but is {mask.dtype}.")
+            raise InputTypeError(
+                f"mask must be boolean, True at real elements, but is {mask.dtype}."
+            )
         if mask is not None and mask.shape != sets:
-            raise ValueError(f"mask must have shape {sets}, but has {tuple(mask.shape)}.")
+            raise InputError(f"mask must have shape {sets}, but has {tuple(mask.shape)}.")
         if values is not None and not values.is_floating_point():
-            raise TypeError(f"values must be floating-point, but are {values.dtype}.")
+            raise InputTypeError(f"values must be floating-point, but are {values.dtype}.")
         if values is not None and values.shape[:2] != sets:
-            raise ValueError(f"values' shape must begin {sets}, but is {tuple(values.shape)}.")
+            raise InputError(f"values' shape must begin {sets}, but is {tuple(values.shape)}.")
 
 
 def check_finite(scores: Tensor) -> None:
     """Refuse to give a hard order from ``scores`` that hold NaN or infinity."""
     if not scores.isfinite().all():
-        raise ValueError("cannot order these sets: x or the layer's weights hold NaN or infinity.")
+        raise InputError("cannot order these sets: x or the layer's weights hold NaN or infinity.")
 
 
 def as_rows(values: Tensor) -> Tensor:

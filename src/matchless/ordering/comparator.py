@@ -3,17 +3,22 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from matchless.ordering import kernels
 from matchless.ordering.base import WideLinear
 from matchless.runtime.checks import whole_number
+from matchless.runtime.kernel import summing_kernel
 from matchless.runtime.threads import spans
-from matchless.tensors.precision import widen, without_autocast
+from matchless.tensors import kernels
+from matchless.tensors.precision import like, widen, without_autocast
 
+# Without the kernels, this many hidden units are held at once: 64 MB in float32.
 _BLOCK_ENTRIES = 1 << 24
+# A kernel handles about this many hidden units in the time of one entry of a Sinkhorn round.
+_UNITS_PER_ENTRY = 8
 
 
 class Comparator(nn.Module):
@@ -36,11 +41,11 @@ class Comparator(nn.Module):
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         """Map ``(batch, n, features)`` and ``(batch, m, features)`` to ``(batch, axes, n, m)``."""
         a, b = widen(a), widen(b)
-        of_a, of_b = self.hidden.weight.to(a.dtype).chunk(2, dim=1)
+        of_a, of_b = like(self.hidden.weight, a).chunk(2, dim=1)
         with without_autocast(a):
-            first = nn.functional.linear(a, of_a, self.hidden.bias.to(a.dtype))
+            first = nn.functional.linear(a, of_a, like(self.hidden.bias, a))
             second = nn.functional.linear(b, of_b)
-            weight = self.output.weight.to(a.dtype)
+            weight = like(self.output.weight, a)
             return _PairScores.apply(first.contiguous(), second.contiguous(), weight)
 
 
@@ -60,8 +65,8 @@ class _PairScores(torch.autograd.Function):
         scores = first.new_empty(batch, len(weight), n, m)
         if kernels.serves(first):
             weights = weight.repeat(batch, 1, 1)
-            entries = scores.numel() * hidden // 8
-            kernels.run(kernels.score_pairs, entries, first, second, weights, scores)
+            entries = scores.numel() * hidden // _UNITS_PER_ENTRY
+            kernels.run(_score_pairs, entries, first, second, weights, scores)
         else:
             for rows, units in _blocks(first, second):
                 scores[:, :, rows] = (units @ weight.T).permute(0, 3, 1, 2)
@@ -76,7 +81,7 @@ class _PairScores(torch.autograd.Function):
         by_i, by_j = grad.new_zeros(batch, axes, n, hidden), grad.new_zeros(batch, axes, m, hidden)
         if kernels.serves(first):
             tensors = first, second, grad.contiguous(), by_i, by_j
-            kernels.run(kernels.sum_active_pairs, grad.numel() * hidden // 8, *tensors)
+            kernels.run(_sum_active_pairs, grad.numel() * hidden // _UNITS_PER_ENTRY, *tensors)
         else:
             for rows, units in _blocks(first, second):
                 passed = units.sign_()[:, None] * grad[:, :, rows, :, None]
@@ -84,3 +89,39 @@ class _PairScores(torch.autograd.Function):
                 by_j += passed.sum(2)
         of_weight = (by_i * first[:, None]).sum((0, 2)) + (by_j * second[:, None]).sum((0, 2))
         return (by_i * weight[:, None]).sum(1), (by_j * weight[:, None]).sum(1), of_weight
+
+
+@summing_kernel
+def _score_pairs(
+    first: np.ndarray, second: np.ndarray, weight: np.ndarray, scores: np.ndarray
+) -> None:
+    """Set ``scores[s, a, i, j]`` to ``weight[s, a] @ relu(first[s, i] + second[s, j])``."""
+    sets, axes, n, m = scores.shape
+    zero = scores.dtype.type(0)
+    for s in range(sets):
+        for a in range(axes):
+            for i in range(n):
+                for j in range(m):
+                    total = zero
+                    for h in range(first.shape[2]):
+                        unit = first[s, i, h] + second[s, j, h]
+                        total += weight[s, a, h] * (zero if unit < zero else unit)
+                    scores[s, a, i, j] = total
+
+
+@summing_kernel
+def _sum_active_pairs(
+    first: np.ndarray, second: np.ndarray, grad: np.ndarray, by_i: np.ndarray, by_j: np.ndarray
+) -> None:
+    """Add ``grad[s, a, i, j]`` to ``by_i[s, a, i, h]`` and ``by_j[s, a, j, h]`` where h is on."""
+    sets, axes, n, m = grad.shape
+    zero = grad.dtype.type(0)
+    for s in range(sets):
+        for a in range(axes):
+            for i in range(n):
+                for j in range(m):
+                    value = grad[s, a, i, j]
+                    for h in range(first.shape[2]):
+                        passed = value if first[s, i, h] + second[s, j, h] > zero else zero
+                        by_i[s, a, i, h] += passed
+                        by_j[s, a, j, h] += passed

@@ -11,10 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from matchless.ordering.products import product
+from matchless.runtime.errors import InputError
+from matchless.tensors.precision import widen, without_autocast
 
 # Up to this many positions a product with a matrix of signs beats a cumulative sum.
 _SIGN_MATRIX_POSITIONS = 128
+_LEAST_NORM = 1e-10  # The paper's floor under the norm of the comparisons.
 
 
 def ordering_cost(
@@ -47,14 +49,16 @@ def cost_gradient(
     neighbors: bool = False,
 ) -> Tensor:
     """Return the gradient of ``ordering_cost`` with respect to ``permutation``, in closed form."""
+    permutation = widen(permutation)
     lattice = Lattice(shape or permutation.shape[-1:], permutation, neighbors)
     if comparisons.ndim != 4 or comparisons.shape[1] != len(lattice.shape):
-        raise ValueError(
+        raise InputError(
             f"comparisons must have shape (batch, {len(lattice.shape)}, n, n), "
             f"but have {tuple(comparisons.shape)}."
         )
-    pulls = 2 * comparisons
-    return lattice.add_gradient(torch.zeros_like(permutation), pulls.unbind(1), permutation)
+    pulls = 2 * comparisons.to(permutation.dtype)
+    with without_autocast(permutation):
+        return lattice.add_gradient(torch.zeros_like(permutation), pulls.unbind(1), permutation)
 
 
 class Lattice:
@@ -71,7 +75,7 @@ class Lattice:
         """Return ``total`` plus 2·C·D(P) for each axis, given each 2·C in ``pulls``."""
         for axis, pull in enumerate(pulls):
             # D acts on the positions, so it can come last, and autograd need not keep D(P).
-            total = total + self.lead(product(pull, permutation), axis)
+            total = total + self.lead(torch.bmm(pull, permutation), axis)
         return total
 
     def lead(self, weights: Tensor, axis: int) -> Tensor:
@@ -117,4 +121,4 @@ def inverse_norm(squared: Tensor) -> Tensor:
     The paper divides by at least 1e-10 instead, which gives a set of equal elements a gradient
     of rounding noise times 1e10.
     """
-    return squared.clamp(min=1e-20).rsqrt().masked_fill(squared <= 1e-20, 0)
+    return squared.clamp(min=_LEAST_NORM**2).rsqrt().masked_fill(squared <= _LEAST_NORM**2, 0)

@@ -9,6 +9,12 @@ from torch import Tensor, nn
 from matchless.ordering.base import Ordering
 from matchless.ordering.layer import PermutationOptimization
 from matchless.runtime.checks import whole_number
+from matchless.runtime.errors import InputError, Option
+from matchless.tensors.checks import one_of
+from matchless.tensors.precision import without_autocast
+
+# Sets up to this size are padded to one length, since a call costs more than their padding.
+_SMALL_SET = 8
 
 
 class SetEncoder(nn.Module):
@@ -41,19 +47,27 @@ class SetEncoder(nn.Module):
         self.out_features = width = whole_number(out_features, "out_features", least=1)
         self.ordering = PermutationOptimization(features) if ordering is None else ordering
         if self.ordering.features != features:
-            raise ValueError(f"features is {features}, but ordering has {self.ordering.features}.")
+            raise InputError(
+                "{features} does not fit {ordering}, which takes {count}.",
+                features=Option("features", features),
+                ordering=Option("ordering"),
+                count=self.ordering.features,
+            )
         self.reader: nn.LSTM | nn.ModuleList
+        one_of(reader, "reader", ("lstm", "cnn"))
         if reader == "lstm":
             self.reader = nn.LSTM(features, width, batch_first=True)
-        elif reader == "cnn":
+        else:
             if (axes := len(self.ordering.shape or [0])) > 3:
-                raise ValueError(f"reader='cnn' takes up to 3 axes, but the lattice has {axes}.")
+                raise InputError(
+                    "{option} takes up to 3 axes, but the lattice has {axes}.",
+                    option=Option("reader", "cnn"),
+                    axes=axes,
+                )
             convolution = (nn.Conv1d, nn.Conv2d, nn.Conv3d)[axes - 1]
             self.reader = nn.ModuleList(
                 convolution(inputs, width, 3, padding=1) for inputs in (features, width)
             )
-        else:
-            raise ValueError(f"reader must be 'lstm' or 'cnn', but is {reader!r}.")
 
     def reset_parameters(self) -> None:
         """Draw new weights, as PyTorch Geometric asks of an aggregation."""
@@ -84,7 +98,7 @@ class SetEncoder(nn.Module):
         if x.ndim == 3 and index is None and ptr is None:
             return self._encode(x, mask)
         if x.ndim != 2 or dim not in (0, -2) or mask is not None:
-            raise ValueError(
+            raise InputError(
                 "give x as (batch, n, features) with mask=, or as (total, features) with index; "
                 f"x has shape {tuple(x.shape)} and dim is {dim}."
             )
@@ -94,12 +108,12 @@ class SetEncoder(nn.Module):
         if dim_size is None and ptr is not None:
             dim_size = len(ptr) - 1
         if index.shape != x.shape[:1] or index.dtype not in (torch.int32, torch.int64):
-            raise ValueError(
+            raise InputError(
                 f"index must hold one integer for each of {len(x)} elements, "
                 f"but is {index.dtype} of shape {tuple(index.shape)}."
             )
         if len(index) and not 0 <= index.min() <= index.max() < (dim_size or math.inf):
-            raise ValueError(
+            raise InputError(
                 f"index runs from {int(index.min())} to {int(index.max())}, "
                 f"but must be at least 0 and below dim_size ({dim_size})."
             )
@@ -111,7 +125,7 @@ class SetEncoder(nn.Module):
         """Encode consecutive runs of ``x``. Like sizes go together, so that none is padded far."""
         starts = sizes.cumsum(0) - sizes
         encoded = x.new_zeros(len(sizes), self.out_features)
-        classes = sizes.clamp(min=8).float().log2().ceil() * (sizes > 0)
+        classes = sizes.clamp(min=_SMALL_SET).float().log2().ceil() * (sizes > 0)
         for size_class in classes[sizes > 0].unique():
             (sets,) = torch.where(classes == size_class)
             n = max(int(sizes[sets].max()), math.prod(self.ordering.shape or ()))
@@ -127,7 +141,9 @@ class SetEncoder(nn.Module):
             return x.new_zeros(batch, self.out_features)
         sizes = torch.full((batch,), n, device=x.device) if mask is None else mask.sum(1)
         if isinstance(self.reader, nn.LSTM):
-            states, _ = self.reader(ordered)
+            # Under autocast, an LSTM fails on a processor that lacks the narrow type.
+            with without_autocast(ordered):
+                states, _ = self.reader(ordered.to(next(self.reader.parameters()).dtype))
             return states[torch.arange(batch, device=x.device), sizes - 1] * (sizes > 0)[:, None]
         shape = self.ordering.shape or (n,)
         real = (torch.arange(n, device=x.device) < sizes[:, None]).view(batch, 1, *shape)

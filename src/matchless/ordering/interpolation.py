@@ -7,7 +7,10 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-# A row of logits may tilt by _PANEL_TILT across a panel, which has _PANEL_NODES nodes.
+from matchless.tensors.precision import like
+
+# The scores are cut into panels, across which the differences within a row of logits change by at
+# most _PANEL_TILT. With _PANEL_NODES nodes in each, the layer's output is then right to 1e-4.
 _PANEL_NODES, _PANEL_TILT = 16, 20.0
 
 
@@ -27,17 +30,17 @@ def gather_at_nodes(scores: Tensor, loads: Tensor, slope_range: float) -> tuple[
     if len(panels) * _PANEL_NODES >= len(scores):
         return scores, loads
 
-    degrees = torch.arange(_PANEL_NODES, dtype=torch.float64)
+    degrees = torch.arange(_PANEL_NODES, dtype=torch.float64, device="cpu")
     angles = (degrees + 0.5) * (math.pi / _PANEL_NODES)
     to_nodes = (degrees[:, None] * angles).cos() * (2 / _PANEL_NODES)
     to_nodes[0] /= 2
-    nodes = lowest + (panels[:, None] + (1 + angles.cos().to(scores)) / 2) / scale
+    nodes = lowest + (panels[:, None] + (1 + like(angles.cos(), scores)) / 2) / scale
 
     by_panel, sizes = panel_of.argsort(), panel_of.bincount().tolist()
     basis = _Chebyshev.apply(2 * (places - panels[panel_of])[by_panel] - 1)
     parts = zip(basis.split(sizes, 1), loads[by_panel].split(sizes), strict=True)
     moments = torch.stack([polynomials @ part for polynomials, part in parts])
-    return nodes.flatten(), (to_nodes.to(scores).T @ moments).flatten(0, 1)
+    return nodes.flatten(), (like(to_nodes, scores).T @ moments).flatten(0, 1)
 
 
 def _recur(t: Tensor, second: Tensor, count: int) -> Tensor:

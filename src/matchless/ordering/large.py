@@ -15,8 +15,12 @@ from matchless.ordering.base import Ordering, WideLinear, as_rows, check_finite
 from matchless.ordering.cost import inverse_norm, lead
 from matchless.ordering.interpolation import gather_at_nodes
 from matchless.runtime.checks import whole_number
+from matchless.runtime.errors import InputError
 from matchless.tensors.attention import spread
-from matchless.tensors.precision import widen, without_autocast
+from matchless.tensors.precision import in_float64, like, undo_autocast, widen, without_autocast
+
+# A column's sum is kept above this, so that its square in the gradient still fits float32.
+_LEAST_SUM = 1e-18
 
 
 class _FactoredOrdering(Ordering, ABC):
@@ -70,9 +74,11 @@ class _FactoredOrdering(Ordering, ABC):
         orders = (~mask).byte().argsort(dim=1, stable=True)
         for elements, order, size in zip(x, orders, mask.sum(1).tolist(), strict=True):
             if size > 1:
-                real = elements[order[:size]]
-                check_finite(outputs := self._embed(real.double() if self._own_network else real))
-                order[:size] = order[self._round(outputs.double())]
+                real = undo_autocast(elements[order[:size]])
+                with without_autocast(real):
+                    outputs = self._embed(in_float64(real) if self._own_network else real)
+                check_finite(outputs)
+                order[:size] = order[self._round(in_float64(outputs)).to(x.device)]
         return orders
 
     def _embed(self, elements: Tensor) -> Tensor:
@@ -80,7 +86,7 @@ class _FactoredOrdering(Ordering, ABC):
         if self._outputs == 1 and outputs.ndim == 1:
             outputs = outputs[:, None]
         if outputs.shape != (len(elements), self._outputs):
-            raise ValueError(
+            raise InputError(
                 f"the network must return shape {(len(elements), self._outputs)}, "
                 f"but returned {tuple(outputs.shape)}."
             )
@@ -90,8 +96,11 @@ class _FactoredOrdering(Ordering, ABC):
         """Return ``(n, q)`` factors and ``(q, n)`` coefficients whose product is the logits."""
         u, v = self._factor(outputs)
         factors, partners = torch.cat([u, v], 1), torch.cat([v, -u], 1)  # C = factors @ partnersᵀ
-        grams = [matrix.T @ matrix for matrix in (factors.double(), partners.double())]
-        rate = 2 * self.step_size.abs() * inverse_norm((grams[0] * grams[1]).sum()).to(u.dtype)
+        # The terms of C's squared norm nearly cancel, so they are summed in float64.
+        grams = [matrix.T @ matrix for matrix in map(in_float64, (factors, partners))]
+        rate = (
+            2 * like(self.step_size, u).abs() * like(inverse_norm((grams[0] * grams[1]).sum()), u)
+        )
         coefficients = -rate * partners.mean(0)[:, None] * lead(torch.ones_like(u[:, 0]))
         for _ in range(self.steps - 1):
             moved = self._permute(factors, coefficients, partners)
@@ -104,7 +113,7 @@ class _FactoredOrdering(Ordering, ABC):
         factors, loads = self._compress(factors, coefficients, loads)
         for remaining in reversed(range(self.rounds)):
             moved = spread(factors, coefficients.T, loads[:, :1] if remaining else loads).T
-            sums = moved[:1].clamp(min=1e-18)
+            sums = moved[:1].clamp(min=_LEAST_SUM)
             # The last factor is 1, so this divides the columns by their sums.
             coefficients = torch.cat([coefficients[:-1], coefficients[-1:] - sums.log()])
         return moved[1:] / sums
@@ -166,7 +175,9 @@ class LowRankOrdering(_FactoredOrdering):
         positions, elements = coefficients[:-1].T.contiguous(), factors[:, :-1].contiguous()
         from matchless.assignment.api import match  # Training alone needs no Numba.
 
-        best = match(positions, elements, metric="dot", progress=False)
+        best = match(
+            positions, elements, metric="dot", threads=torch.get_num_threads(), progress=False
+        )
         return torch.tensor(best.cols, device=outputs.device).long()
 
 

@@ -13,9 +13,14 @@ from matchless.ordering.comparator import Comparator
 from matchless.ordering.cost import Lattice, inverse_norm
 from matchless.ordering.sinkhorn_knopp import LEAST_TOLERANCE, sinkhorn
 from matchless.runtime.checks import real_number, whole_number
-from matchless.tensors.precision import widen, without_autocast
+from matchless.runtime.errors import InputError, Option
+from matchless.tensors.checks import one_of
+from matchless.tensors.precision import in_float64, like, undo_autocast, widen, without_autocast
 
+# One float32 matrix of this side takes 1 GiB, and training keeps several for each step.
 MAX_ELEMENTS = 16_384
+_LEAST_TEMPERATURE = 1e-12  # Dividing by less could overflow float32.
+_LEAST_WAIT = 1e-20  # An exponential draw of exactly 0 would give infinite Gumbel noise.
 
 
 @dataclass(frozen=True)
@@ -88,17 +93,20 @@ class PermutationOptimization(Ordering):
             sides = shape if isinstance(shape, Sequence) and shape else [shape]
             self.shape = tuple(whole_number(side, "a side of shape", least=1) for side in sides)
         self.axes = len(self.shape) if self.shape else 1
-        if start not in ("uniform", "linear"):
-            raise ValueError(f"start must be 'uniform' or 'linear', but is {start!r}.")
+        one_of(start, "start", ("uniform", "linear"))
         self.start = None
         if start == "linear":
             if self.shape is None:
-                raise ValueError("start='linear' learns a score for each position; give shape.")
+                raise InputError(
+                    "{start} learns a score for each position; give {shape}.",
+                    start=Option("start", "linear"),
+                    shape=Option("shape"),
+                )
             self.start = WideLinear(features, math.prod(self.shape), bias=False)
         if comparator is None and steps:
             comparator = Comparator(features, hidden, self.axes)
         self.comparator = comparator
-        self.temperature = real_number(temperature, "temperature", least=1e-12)
+        self.temperature = real_number(temperature, "temperature", least=_LEAST_TEMPERATURE)
         if tolerance is not None:
             tolerance = real_number(tolerance, "tolerance", least=LEAST_TOLERANCE)
         self.tolerance = tolerance
@@ -157,12 +165,17 @@ class PermutationOptimization(Ordering):
         unfinished rounds spoil that on long sequences.
         """
         self._check(x, mask)
-        if source not in ("logits", "permutation"):
-            raise ValueError(f"source must be 'logits' or 'permutation', but is {source!r}.")
+        one_of(source, "source", ("logits", "permutation"))
         check_finite(x := _blank(x, mask))
-        own = isinstance(self.comparator, Comparator)
-        comparisons = self._compare(x.double() if own else x, mask).double()
-        logits = self._optimize(x.double(), mask, comparisons, noisy=False)
+        precise = in_float64(x)
+        precise_mask = None if mask is None else mask.to(precise.device)
+        if self.comparator is None or isinstance(self.comparator, Comparator):
+            comparisons = self._compare(precise, precise_mask)
+        else:  # The caller's own comparator may work in one type only.
+            x = undo_autocast(x)
+            with without_autocast(x):
+                comparisons = in_float64(self._compare(x, mask))
+        logits = self._optimize(precise, precise_mask, comparisons, noisy=False)
         check_finite(permutation := self._normalize(logits))
         if source == "permutation":
             logits = permutation.masked_fill(logits.isneginf(), -math.inf)
@@ -170,18 +183,23 @@ class PermutationOptimization(Ordering):
             return x.new_zeros(x.shape[:2], dtype=torch.long)
         from matchless.assignment.batch import assign_batch  # Training alone needs no Numba.
 
-        return assign_batch(logits.mT.contiguous(), maximize=True).col_of_row.long()
+        best = assign_batch(logits.mT.contiguous(), maximize=True, threads=torch.get_num_threads())
+        return best.col_of_row.long().to(x.device)
 
     def _check(self, x: Tensor, mask: Tensor | None, values: Tensor | None = None) -> None:
         super()._check(x, mask, values)
         n = x.shape[1]
         if self.shape and n != math.prod(self.shape):
-            raise ValueError(
-                f"shape {self.shape} has {math.prod(self.shape)} positions, but x has {n} elements "
-                "a set; pad smaller sets and give a mask."
+            raise InputError(
+                "{shape} has {positions} positions, but x has {n} elements a set; "
+                "pad smaller sets and give a {mask}.",
+                shape=Option("shape", self.shape),
+                positions=math.prod(self.shape),
+                n=n,
+                mask=Option("mask"),
             )
         if n > MAX_ELEMENTS:
-            raise ValueError(
+            raise InputError(
                 f"x has {n:,} elements a set, and this layer's n × n matrices stop at "
                 f"{MAX_ELEMENTS:,}; use ScoreOrdering or LowRankOrdering."
             )
@@ -198,7 +216,7 @@ class PermutationOptimization(Ordering):
         if self.axes == 1 and scores.shape == (batch, n, n):
             scores = scores[:, None]
         if scores.shape != wanted:
-            raise ValueError(
+            raise InputError(
                 f"the comparator must return shape {wanted}, but returned {tuple(scores.shape)}."
             )
         scores = scores.to(torch.promote_types(x.dtype, torch.float32))
@@ -223,7 +241,7 @@ class PermutationOptimization(Ordering):
         if comparisons is None:
             comparisons = self._compare(x, mask)
         with without_autocast(x):
-            rate = 2 * self.step_size.to(logits.dtype).abs() / self.temperature
+            rate = 2 * like(self.step_size, logits).abs() / self.temperature
             scale = -rate * inverse_norm(comparisons.square().sum((2, 3), keepdim=True))
             pulls = (comparisons * scale).unbind(1)
             lattice = Lattice(self.shape or x.shape[1:2], logits, self.neighbors)
@@ -250,7 +268,7 @@ class PermutationOptimization(Ordering):
                 logits = logits.clamp(-self.clamp, self.clamp)
             logits = logits / self.temperature
         if noisy:
-            waits = x.new_empty(batch, n, n).exponential_().clamp(min=1e-20)
+            waits = x.new_empty(batch, n, n).exponential_().clamp(min=_LEAST_WAIT)
             logits = logits - self.noise / self.temperature * waits.log()
         if mask is None:
             return logits

@@ -7,9 +7,12 @@ from torch import Tensor, nn
 
 from matchless.ordering.layer import PermutationOptimization
 from matchless.runtime.checks import whole_number
+from matchless.runtime.errors import InputError, Option
+from matchless.tensors.checks import one_of
 
 Method = Literal["linassign", "po-u", "po-la"]
 METHODS: tuple[Method, ...] = get_args(Method)
+_COMPARATOR_WIDTH, _STEPS = 64, 4  # The paper's, for every data set.
 
 
 def cut_tiles(images: Tensor, grid: int) -> Tensor:
@@ -21,7 +24,7 @@ def cut_tiles(images: Tensor, grid: int) -> Tensor:
     torch.Size([2, 9, 1, 10, 10])
     """
     if images.ndim != 4 or images.shape[2] != images.shape[3]:
-        raise ValueError(
+        raise InputError(
             f"images must have shape (batch, channels, side, side), but have {tuple(images.shape)}."
         )
     tile = -(-images.shape[2] // whole_number(grid, "grid", least=1))
@@ -64,13 +67,12 @@ class MosaicSolver(nn.Module):
         clamp: float | None = None,
     ) -> None:
         super().__init__()
-        if method not in METHODS:
-            raise ValueError(f"method must be one of {', '.join(METHODS)}, but is {method!r}.")
+        one_of(method, "method", METHODS)
         self.convolution = nn.Conv2d(channels, filters, 5, padding=2)
         self.layer = PermutationOptimization(
             filters * (whole_number(tile, "tile", least=2) // 2) ** 2,
-            hidden=64,
-            steps=0 if method == "linassign" else 4,
+            hidden=_COMPARATOR_WIDTH,
+            steps=0 if method == "linassign" else _STEPS,
             shape=(grid, grid),
             start="uniform" if method == "po-u" else "linear",
             clamp=clamp,
@@ -124,5 +126,9 @@ class MosaicSolver(nn.Module):
 
 def _gradients(outputs: Tensor, tiles: Tensor) -> Tensor:
     if not outputs.requires_grad:
-        raise ValueError("LinAssign compares no tiles; use method='po-u' or 'po-la'.")
+        raise InputError(
+            "LinAssign compares no tiles; use {uniform} or {linear}.",
+            uniform=Option("method", "po-u"),
+            linear=Option("method", "po-la"),
+        )
     return torch.stack([torch.autograd.grad(y, tiles, retain_graph=True)[0] for y in outputs])

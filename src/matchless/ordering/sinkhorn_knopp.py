@@ -1,18 +1,30 @@
-"""Turning logits into soft permutations: a fixed number of rounds, or to convergence."""
+"""Sinkhorn-Knopp scaling of logits to soft permutations: for a few rounds, or to convergence."""
 
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.utils.checkpoint import checkpoint
 
-from matchless.ordering import kernels
 from matchless.runtime.checks import real_number, whole_number
-from matchless.tensors.precision import widen, without_autocast
+from matchless.runtime.errors import InputError, Option
+from matchless.runtime.kernel import summing_kernel
+from matchless.tensors import kernels
+from matchless.tensors.precision import in_float64, like, widen, without_autocast
 
-LEAST_TOLERANCE = 1e-12
-_MAX_NEWTON_STEPS = 1000
+LEAST_TOLERANCE = 1e-12  # Sums in float64 come no closer to 1.
+# The scales of the rows and of the columns may each take this share of the type's exponents, which
+# leaves room for their products.
+_EXPONENT_SHARE = 0.4
+# Newton's method starts on logits that are flattened to this range, where it converges from any
+# start. It doubles them whenever every row sum is this close to 1.
+_FIRST_RANGE, _SHARPEN_WITHIN = 16, 0.01
+_MAX_NEWTON_STEPS = 1000  # Only a matrix that cannot be balanced takes this many.
+# Adding one constant to all rows changes nothing, so the Jacobian is singular without damping.
+_GRADIENT_DAMPING = 1e-10
 
 
 def sinkhorn(logits: Tensor, rounds: int = 4, tolerance: float | None = None) -> Tensor:
@@ -37,7 +49,7 @@ def sinkhorn(logits: Tensor, rounds: int = 4, tolerance: float | None = None) ->
     """
     rounds = whole_number(rounds, "rounds", least=1)
     if logits.ndim < 2 or logits.shape[-1] != logits.shape[-2]:
-        raise ValueError(f"logits must have shape (..., n, n), but have {tuple(logits.shape)}.")
+        raise InputError(f"logits must have shape (..., n, n), but have {tuple(logits.shape)}.")
     logits = widen(logits)
     if logits.numel() == 0:
         return logits
@@ -46,18 +58,35 @@ def sinkhorn(logits: Tensor, rounds: int = 4, tolerance: float | None = None) ->
     with without_autocast(flat):
         if tolerance is not None:
             tolerance = real_number(tolerance, "tolerance", least=LEAST_TOLERANCE)
-            return _converge(flat.double(), tolerance).to(logits.dtype).reshape(logits.shape)
-        # A round moves each scale by a factor of n at most. Those that might take a product of
-        # scales out of range are done on the logarithms.
-        safe = max(1, int(0.4 * math.log(torch.finfo(flat.dtype).max) / math.log(n + 1)))
-        for _ in range(rounds - safe):
-            flat = flat.log_softmax(2).log_softmax(1)
-        return _Rounds.apply(flat.contiguous(), min(rounds, safe)).reshape(logits.shape)
+            return like(_converge(in_float64(flat), tolerance), logits).reshape(logits.shape)
+        return _rounds(flat, rounds).reshape(logits.shape)
+
+
+def _log_rounds(logits: Tensor, rounds: int) -> Tensor:
+    """Normalise the rows and then the columns, ``rounds`` times, in the log domain."""
+    for _ in range(rounds):
+        logits = logits.log_softmax(2).log_softmax(1)
+    return logits
+
+
+def _rounds(logits: Tensor, rounds: int) -> Tensor:
+    """Return ``exp(_log_rounds(logits, rounds))``, and keep no round for the backward pass."""
+    if not kernels.serves(logits):
+        logs = checkpoint(
+            _log_rounds, logits, rounds, use_reentrant=False, preserve_rng_state=False
+        )
+        return logs.exp()
+    # A round moves each scale by a factor of n at most. Those that might take a product of scales
+    # out of range are done on the logarithms.
+    exponents = _EXPONENT_SHARE * math.log(torch.finfo(logits.dtype).max)
+    safe = min(rounds, max(1, int(exponents / math.log(logits.shape[1] + 1))))
+    return _Rounds.apply(_log_rounds(logits, rounds - safe).contiguous(), safe)
 
 
 class _Rounds(torch.autograd.Function):
-    """Rounds on vectors: u[r] = 1 / (K v[r]), v[r + 1] = 1 / (Kᵀ u[r]) and P = u[-1] K v[-1].
+    """The rounds on a CPU, which update two vectors of scales in place of the matrix.
 
+    They are u[r] = 1 / (K v[r]) and v[r + 1] = 1 / (Kᵀ u[r]), and the result is P = u[-1] K v[-1].
     K is exp(logits), scaled so that each row and each column peaks at 1, and v[0] undoes the
     scaling of the columns. No sum can then vanish, so the paper's floor under them is not needed.
     The backward pass takes P itself for K, with scales relative to the last, and so keeps no matrix
@@ -68,20 +97,10 @@ class _Rounds(torch.autograd.Function):
     def forward(ctx: Any, logits: Tensor, rounds: int) -> Tensor:
         batch, n, _ = logits.shape
         u, v = logits.new_empty(batch, rounds, n), logits.new_zeros(batch, rounds + 1, n)
-        if kernels.serves(logits):
-            weights, peaks = torch.empty_like(logits), logits.new_empty(batch, n)
-            kernels.run(kernels.shift_logits, logits.numel(), logits, weights, peaks)
-            v[:, 0] = peaks.exp_()
-            kernels.run(kernels.balance, logits.numel(), weights.exp_(), u, v)
-        else:
-            weights = logits - logits.amax(2, keepdim=True)
-            peaks = weights.amax(1, keepdim=True)
-            weights.sub_(peaks).exp_()
-            v[:, :1] = peaks.exp()
-            for r in range(rounds):
-                u[:, r] = _times(weights, v[:, r]).reciprocal()
-                v[:, r + 1] = _times(weights.mT, u[:, r]).reciprocal()
-            weights.mul_(u[:, -1, :, None]).mul_(v[:, -1, None])
+        weights, peaks = torch.empty_like(logits), logits.new_empty(batch, n)
+        kernels.run(_shift_logits, logits.numel(), logits, weights, peaks)
+        v[:, 0] = peaks.exp_()
+        kernels.run(_scale, logits.numel(), weights.exp_(), u, v)
         ctx.save_for_backward(weights, u / u[:, -1:], v / v[:, -1:])
         return weights
 
@@ -89,26 +108,99 @@ class _Rounds(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         weights, u, v = ctx.saved_tensors
-        # Each scale times the gradient of its logarithm.
-        alpha, beta = torch.zeros_like(u), torch.zeros_like(v)
-        if kernels.serves(weights):
-            result = torch.empty_like(weights)
-            tensors = weights, u, v, grad.contiguous(), alpha, beta, result
-            kernels.run(kernels.balance_backward, weights.numel(), *tensors)
-            return result, None
-        with without_autocast(grad):
-            of_logs = grad * weights
-            alpha[:, -1], of_log_v = of_logs.sum(2), of_logs.sum(1)
-            for r in reversed(range(u.shape[1])):
-                beta[:, r + 1] = v[:, r + 1] * of_log_v
-                alpha[:, r] = u[:, r] * (alpha[:, r] - u[:, r] * _times(weights, beta[:, r + 1]))
-                of_log_v = -v[:, r] * _times(weights.mT, alpha[:, r])
-            by_row, by_column = torch.cat([u, alpha], 1), torch.cat([beta[:, 1:], v[:, :-1]], 1)
-            return of_logs.addcmul_(weights, by_row.mT @ by_column, value=-1), None
+        alpha, beta, result = torch.zeros_like(u), torch.zeros_like(v), torch.empty_like(weights)
+        tensors = weights, u, v, grad.contiguous(), alpha, beta, result
+        kernels.run(_scale_backward, weights.numel(), *tensors)
+        return result, None
 
 
-def _times(matrices: Tensor, vectors: Tensor) -> Tensor:
-    return (matrices @ vectors[..., None])[..., 0]
+@summing_kernel
+def _shift_logits(logits: np.ndarray, shifted: np.ndarray, peaks: np.ndarray) -> None:
+    """Subtract each row's maximum, and then each column's, which goes into ``peaks``."""
+    sets, n, _ = logits.shape
+    for s in range(sets):
+        for k in range(n):
+            peaks[s, k] = -np.inf
+        for i in range(n):
+            top = logits[s, i, 0]
+            for k in range(n):
+                top = max(top, logits[s, i, k])
+            for k in range(n):
+                shifted[s, i, k] = logits[s, i, k] - top
+                peaks[s, k] = max(peaks[s, k], shifted[s, i, k])
+        for i in range(n):
+            for k in range(n):
+                shifted[s, i, k] -= peaks[s, k]
+
+
+@summing_kernel
+def _scale(weights: np.ndarray, u: np.ndarray, v: np.ndarray) -> None:
+    """Fill in each round's scales, from ``v[:, 0]`` and zeros after it, and apply the last."""
+    sets, rounds, n = u.shape
+    zero, one = u.dtype.type(0), u.dtype.type(1)
+    for s in range(sets):
+        for r in range(rounds):
+            for i in range(n):  # One reading of a row serves both halves of the round.
+                total = zero
+                for k in range(n):
+                    total += weights[s, i, k] * v[s, r, k]
+                u[s, r, i] = scale = one / total
+                for k in range(n):
+                    v[s, r + 1, k] += scale * weights[s, i, k]
+            for k in range(n):
+                v[s, r + 1, k] = one / v[s, r + 1, k]
+        for i in range(n):
+            scale = u[s, rounds - 1, i]
+            for k in range(n):
+                weights[s, i, k] = scale * weights[s, i, k] * v[s, rounds, k]
+
+
+@summing_kernel
+def _scale_backward(
+    weights: np.ndarray,
+    u: np.ndarray,
+    v: np.ndarray,
+    grad: np.ndarray,
+    alpha: np.ndarray,
+    beta: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    """Fill ``result`` with the gradient of the logits, going back through the rounds.
+
+    ``alpha`` and ``beta`` start as zeros. They come to hold each of the scales ``u`` and ``v``
+    times the gradient of its logarithm.
+    """
+    sets, rounds, n = u.shape
+    zero = u.dtype.type(0)
+    for s in range(sets):
+        for i in range(n):
+            total = zero
+            for k in range(n):
+                result[s, i, k] = grad[s, i, k]
+                of_log = grad[s, i, k] * weights[s, i, k]
+                total += of_log
+                beta[s, rounds, k] += of_log
+            alpha[s, rounds - 1, i] = total
+        for back in range(rounds):
+            r = rounds - 1 - back
+            for k in range(n):
+                beta[s, r + 1, k] *= v[s, r + 1, k]
+            for i in range(n):
+                total = zero
+                for k in range(n):
+                    total += weights[s, i, k] * beta[s, r + 1, k]
+                alpha[s, r, i] = scale = u[s, r, i] * (alpha[s, r, i] - u[s, r, i] * total)
+                for k in range(n):
+                    beta[s, r, k] -= scale * weights[s, i, k]
+            for k in range(n):
+                beta[s, r, k] *= v[s, r, k]
+        for i in range(n):
+            for r in range(rounds):
+                scale, other = u[s, r, i], alpha[s, r, i]
+                for k in range(n):
+                    result[s, i, k] -= scale * beta[s, r + 1, k] + other * v[s, r, k]
+            for k in range(n):
+                result[s, i, k] *= weights[s, i, k]
 
 
 def _converge(logits: Tensor, tolerance: float) -> Tensor:
@@ -119,7 +211,7 @@ def _converge(logits: Tensor, tolerance: float) -> Tensor:
         return balanced
     # A Newton step of length zero, whose derivative is that of the solution.
     sums = balanced.sum(2, keepdim=True)
-    shifts = shifts + _newton_step(balanced.detach(), sums.detach() - sums, 1e-10)
+    shifts = shifts + _newton_step(balanced.detach(), sums.detach() - sums, _GRADIENT_DAMPING)
     return (logits + shifts).softmax(1)
 
 
@@ -137,7 +229,7 @@ def _row_shifts(logits: Tensor, tolerance: float) -> Tensor:
     """
     finite = logits.nan_to_num(0, 0, 0)
     spread = finite.amax((1, 2), keepdim=True) - finite.amin((1, 2), keepdim=True)
-    sharpness = (16 / spread).clamp(max=1)
+    sharpness = (_FIRST_RANGE / spread).clamp(max=1)
     shifts = torch.zeros_like(logits[:, :, :1])
     for _ in range(_MAX_NEWTON_STEPS):
         scaled = sharpness * logits
@@ -148,10 +240,12 @@ def _row_shifts(logits: Tensor, tolerance: float) -> Tensor:
         if not ((error > tolerance) | (sharpness < 1) & error.isfinite()).any():
             return shifts
         # Damping by the error keeps every shift under 1, within which the model holds.
-        shifts = shifts + _newton_step(balanced, lacking, error[:, 0].clamp(min=1e-12))
-        sharper = torch.where(error < 0.01, 2 * sharpness, sharpness).clamp(max=1)
+        shifts = shifts + _newton_step(balanced, lacking, error[:, 0].clamp(min=LEAST_TOLERANCE))
+        sharper = torch.where(error < _SHARPEN_WITHIN, 2 * sharpness, sharpness).clamp(max=1)
         shifts, sharpness = shifts * (sharper / sharpness), sharper
-    raise ValueError(
-        f"Sinkhorn left a row sum {float(error.max()):.1e} from 1, above the tolerance of "
-        f"{tolerance:g}; raise the tolerance, or check that -inf leaves a permutation possible."
+    raise InputError(
+        "Sinkhorn left a row sum {error:.1e} from 1, above {option}; raise that, "
+        "or check that -inf leaves a permutation possible.",
+        error=float(error.max()),
+        option=Option("tolerance", tolerance),
     )

@@ -17,6 +17,10 @@ from matchless.permutation.ranks import (
     REED_MULLER_SIZE,
     ROUNDING,
 )
+from matchless.runtime.errors import InputError, Option
+
+# Without a rank from the caller, no wider code is chosen: it would save little over the matrix.
+_LARGEST_CHOSEN_RANK = 1024
 
 _Code = tuple[int, float, Callable[[], np.ndarray]]  # Rank, largest cosine, and how to build it.
 
@@ -38,15 +42,20 @@ def spherical_code(n: int, threshold: float = 0.5, rank: int | None = None) -> n
     remedy = "raise the rank"
     if codes:
         remedy += f", or the threshold to {min(cosine for _, cosine, _ in codes)!r}"
-    raise ValueError(
-        f"rank {rank or 'up to 1,024'} is too small to encode {n:,} rows exactly at threshold "
-        f"{threshold:g}: {remedy}."
+    raise InputError(
+        "{option} {rank} is too small to encode {n:,} rows exactly at threshold {threshold:g}: "
+        "{remedy}.",
+        option=Option("rank"),
+        rank=rank or f"up to {_LARGEST_CHOSEN_RANK:,}",
+        n=n,
+        threshold=threshold,
+        remedy=remedy,
     )
 
 
 def _codes(n: int, rank: int | None) -> Iterator[_Code]:
     """Yield the codes of ``n`` rows that fit in ``rank``, in order of preference."""
-    most = rank or 1024
+    most = rank or _LARGEST_CHOSEN_RANK
     for width, size, build in (
         (8, KISSING_NUMBERS[7], _e8_roots),
         (24, KISSING_NUMBERS[23], _leech_vectors),

@@ -7,6 +7,7 @@ import math
 from scipy.special import betainc
 
 from matchless.runtime.checks import real_number, whole_number
+from matchless.runtime.errors import InputError, Option
 
 # For ranks 1 to 24, the paper's lower bounds on the kissing number: the threshold is 1/2.
 KISSING_NUMBERS = (
@@ -21,7 +22,11 @@ def checked_threshold(threshold: float) -> float:
     """Return ``threshold`` as a float, if some cosine can lie above it."""
     threshold = real_number(threshold, "threshold", least=-1)
     if threshold >= 1:
-        raise ValueError(f"threshold is a cosine and must be below 1, but is {threshold}.")
+        raise InputError(
+            "{option} is a cosine and must be below 1, but is {value}.",
+            option=Option("threshold"),
+            value=threshold,
+        )
     return threshold
 
 
@@ -37,9 +42,12 @@ def rank_for(n: int, threshold: float = 0.5) -> int:
     if n <= 2:
         return 1
     if threshold < -1 / (n - 1):
-        raise ValueError(
-            f"no rank holds {n:,} rows at threshold {threshold:g}; it must be at least "
-            f"{-1 / (n - 1):.3g}. To pass through lower ones in training, use anneal()."
+        raise InputError(
+            "no rank holds {n:,} rows at {option}; it must be at least {least:.3g}. "
+            "To pass through lower ones in training, use anneal().",
+            n=n,
+            option=Option("threshold", threshold),
+            least=-1 / (n - 1),
         )
     if threshold + ROUNDING >= math.cos(2 * math.pi / n):
         return 2
@@ -68,9 +76,14 @@ def check_rank(n: int, rank: int, threshold: float) -> None:
     crowded = rank == 1 or n * _cap(rank, math.acos(threshold) / 2) > 1
     tabled = threshold <= 0.5 and rank <= len(KISSING_NUMBERS) and n > KISSING_NUMBERS[rank - 1]
     if crowded or tabled or threshold <= 0:
-        raise ValueError(
-            f"rank {rank} is too small for {n:,} rows at threshold {threshold:g}: "
-            f"use rank {enough}, or a higher threshold."
+        raise InputError(
+            "{option} {rank} is too small for {n:,} rows at {threshold}: "
+            "use {option} {enough}, or a higher threshold.",
+            option=Option("rank"),
+            rank=rank,
+            n=n,
+            threshold=Option("threshold", threshold),
+            enough=enough,
         )
 
 

@@ -4,11 +4,12 @@ import torch
 from torch import Tensor
 
 from matchless.permutation.forms import Form
-from matchless.permutation.tensors import multiply
+from matchless.permutation.tensors import Operator, multiply
+from matchless.runtime.types import Array
 from matchless.tensors.blocks import over_rows, take_rows
 
 
-class SampledPermutation:
+class SampledPermutation(Operator):
     """One draw of ``k + 1`` entries a row, in O(n k) memory. ``p.sample`` makes it.
 
     The rows are put on a ring in random order, and each takes the matches of the rows at ``k``
@@ -25,10 +26,11 @@ class SampledPermutation:
         w: Tensor,
         matches: Tensor,
         k: int,
-        generator: torch.Generator,
+        generator: torch.Generator | None,
     ) -> None:
         n = v.shape[-2]
-        ring = torch.randperm(n, generator=generator).to(v.device)
+        # The draws are made on the CPU, so that a seed means the same on every device.
+        ring = torch.randperm(n, generator=generator, device="cpu").to(v.device)
         shifts = torch.nn.functional.pad(_distinct(k, n - 1, generator) + 1, (1, 0)).to(v.device)
         seats = torch.empty_like(ring).scatter_(0, ring, torch.arange(n, device=v.device))
         self._form, self._matches, self._length = form, matches, w.shape[-2]
@@ -54,7 +56,7 @@ class SampledPermutation:
         """Return the logarithm of each row's entry at its match, shape ``(..., n)``."""
         return self._form.log_weights(self._scores)[..., 0]
 
-    def __matmul__(self, x: Tensor) -> Tensor:
+    def __matmul__(self, x: Array) -> Tensor:
         def product(x: Tensor) -> Tensor:
             matched = take_rows(x, self._matches)
 
@@ -63,7 +65,7 @@ class SampledPermutation:
 
             return over_rows(mix, self._width(matched), [self.weights, self._others], [matched])
 
-        return multiply(product, x, self._length, self._scores)
+        return multiply(product, x, self._length, self._scores.device, self._scores.dtype)
 
     def _width(self, matched: Tensor) -> int:
         return matched[..., 0, :].numel() * self._others.shape[1]
@@ -73,7 +75,7 @@ def _neighbours(matched: Tensor, others: Tensor) -> Tensor:
     return matched.index_select(-2, others.flatten()).unflatten(-2, others.shape)
 
 
-def _distinct(k: int, count: int, generator: torch.Generator) -> Tensor:
+def _distinct(k: int, count: int, generator: torch.Generator | None) -> Tensor:
     if k == 1:  # The usual case needs no shuffle.
-        return torch.randint(count, (1,), generator=generator)
-    return torch.randperm(count, generator=generator)[:k]
+        return torch.randint(count, (1,), generator=generator, device="cpu")
+    return torch.randperm(count, generator=generator, device="cpu")[:k]

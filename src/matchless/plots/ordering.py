@@ -1,17 +1,19 @@
 """Pictures of a learned order. Images are ``(channels, height, width)`` with values in [0, 1]."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 
 from matchless.runtime.checks import finite_array
+from matchless.runtime.errors import InputError
+from matchless.runtime.types import Array
 
+_Extent = tuple[float, float, float, float]
 _AXES = ("above / below", "left / right")
 
 
-def plot_reconstruction(steps: Any, shuffled: Any, original: Any) -> Figure:
+def plot_reconstruction(steps: Array, shuffled: Array, original: Array) -> Figure:
     """Draw one row for each picture: its shuffled tiles, every step's mosaic, and the original.
 
     Args:
@@ -33,7 +35,7 @@ def plot_reconstruction(steps: Any, shuffled: Any, original: Any) -> Figure:
     return figure
 
 
-def plot_comparisons(comparisons: Any, tiles: Any) -> Figure:
+def plot_comparisons(comparisons: Array, tiles: Array) -> Figure:
     """Draw one picture's comparisons on both axes, with its tiles in order of their row sums.
 
     Blue puts the row's tile before the column's, and red after it.
@@ -47,7 +49,7 @@ def plot_comparisons(comparisons: Any, tiles: Any) -> Figure:
         finite_array(tiles, "tiles", 4),
     )
     if comparisons.shape != (2, n := len(tiles), n):
-        raise ValueError(f"comparisons must have shape {(2, n, n)}, but have {comparisons.shape}.")
+        raise InputError(f"comparisons must have shape {(2, n, n)}, but have {comparisons.shape}.")
     figure, panels = _panels(1, 2, inches=3.8)
     for panel, matrix, title in zip(panels[0], comparisons, _AXES, strict=True):
         order = matrix.sum(axis=1).argsort(kind="stable")
@@ -59,7 +61,7 @@ def plot_comparisons(comparisons: Any, tiles: Any) -> Figure:
     return figure
 
 
-def plot_sensitivity(sensitivity: Any) -> Figure:
+def plot_sensitivity(sensitivity: Array) -> Figure:
     """Draw ``MosaicSolver.pixel_sensitivity``: where in a tile each axis's comparisons look."""
     figure, panels = _panels(1, 2, inches=2.6)
     maps = finite_array(sensitivity, "sensitivity", 3)
@@ -69,7 +71,7 @@ def plot_sensitivity(sensitivity: Any) -> Figure:
     return figure
 
 
-def plot_pair_sensitivity(gradients: Any, pair: Any) -> Figure:
+def plot_pair_sensitivity(gradients: Array, pair: Array) -> Figure:
     """Draw two tiles and, for each axis, ``MosaicSolver.pair_sensitivity`` summed over channels."""
     gradients, pair = finite_array(gradients, "gradients", 5), finite_array(pair, "pair", 4)
     figure, panels = _panels(2, 3, inches=1.6)
@@ -82,7 +84,7 @@ def plot_pair_sensitivity(gradients: Any, pair: Any) -> Figure:
     return figure
 
 
-def plot_comparator(numbers: Any, scores: Any) -> Figure:
+def plot_comparator(numbers: Array, scores: Array) -> Figure:
     """Draw a comparator of numbers: f(a, b), and F(a, b) = f(a, b) − f(b, a).
 
     Args:
@@ -107,11 +109,11 @@ def _panels(rows: int, columns: int, inches: float) -> tuple[Figure, np.ndarray]
     return figure, panels
 
 
-def _show(panel: Axes, image: np.ndarray, extent: Any = None) -> None:
+def _show(panel: Axes, image: np.ndarray, extent: _Extent | None = None) -> None:
     pixels = np.broadcast_to(image, (3, *image.shape[1:])).transpose(1, 2, 0)
     panel.imshow(pixels.clip(0, 1), extent=extent, interpolation="nearest")
 
 
-def _diverge(panel: Axes, values: np.ndarray, extent: Any = None) -> Any:
+def _diverge(panel: Axes, values: np.ndarray, extent: _Extent | None = None) -> AxesImage:
     limit = np.abs(values).max() or 1
     return panel.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit, extent=extent)

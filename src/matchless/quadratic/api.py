@@ -13,6 +13,7 @@ from scipy import sparse
 from matchless.quadratic.population import MEMBERS, Search
 from matchless.quadratic.problem import Problem
 from matchless.runtime.checks import finite_array, real_number, whole_number
+from matchless.runtime.errors import InputError
 from matchless.runtime.progress import Progress
 from matchless.runtime.threads import Workers, serial_blas
 
@@ -136,10 +137,10 @@ def _largest(array: np.ndarray) -> float:
 
 def _matrix(value: Any, name: str) -> np.ndarray:
     if max(getattr(value, "shape", ()), default=0) > MAX_SIZE:
-        raise ValueError(f"{name} has shape {value.shape}, but the limit is {MAX_SIZE:,} a side.")
+        raise InputError(f"{name} has shape {value.shape}, but the limit is {MAX_SIZE:,} a side.")
     matrix = finite_array(value.toarray() if sparse.issparse(value) else value, name, 2)
     if _largest(matrix) > _LARGEST_VALUE:
-        raise ValueError(f"{name} holds values beyond {_LARGEST_VALUE:g}; scale it down.")
+        raise InputError(f"{name} holds values beyond {_LARGEST_VALUE:g}; scale it down.")
     return matrix
 
 
@@ -147,13 +148,13 @@ def _matrices(flow: Any, distance: Any, linear: Any) -> tuple[np.ndarray, np.nda
     flow, distance = _matrix(flow, "flow"), _matrix(distance, "distance")
     for name, matrix in (("flow", flow), ("distance", distance)):
         if matrix.shape[0] != matrix.shape[1]:
-            raise ValueError(f"{name} must be square, but its shape is {matrix.shape}.")
+            raise InputError(f"{name} must be square, but its shape is {matrix.shape}.")
     n, m = len(flow), len(distance)
     if n > m:
-        raise ValueError(f"flow has {n} items, but distance has only {m} places for them.")
+        raise InputError(f"flow has {n} items, but distance has only {m} places for them.")
     linear = np.broadcast_to(0, (n, m)) if linear is None else _matrix(linear, "linear")
     if linear.shape != (n, m):
-        raise ValueError(f"linear must have shape {(n, m)}, but its shape is {linear.shape}.")
+        raise InputError(f"linear must have shape {(n, m)}, but its shape is {linear.shape}.")
     return flow, distance, linear
 
 
@@ -164,13 +165,13 @@ def _placements(pairs: Any, name: str, n: int, m: int) -> np.ndarray:
         return place_of
     pairs = finite_array(list(pairs.items()) if isinstance(pairs, Mapping) else pairs, name, 2)
     if pairs.shape[1] != 2 or (pairs != pairs.astype(np.int64)).any():
-        raise ValueError(f"{name} must give items and places as pairs of whole numbers.")
+        raise InputError(f"{name} must give items and places as pairs of whole numbers.")
     items, places = pairs.astype(np.int64).T
     for noun, values, count in (("item", items, n), ("place", places, m)):
         if len(outside := values[(values < 0) | (values >= count)]):
-            raise ValueError(f"{name} names {noun} {outside[0]}, outside 0 to {count - 1}.")
+            raise InputError(f"{name} names {noun} {outside[0]}, outside 0 to {count - 1}.")
         if (uses := np.bincount(values)).max() > 1:
-            raise ValueError(f"{name} names {noun} {uses.argmax()} more than once.")
+            raise InputError(f"{name} names {noun} {uses.argmax()} more than once.")
     place_of[items] = places
     return place_of
 
@@ -178,7 +179,7 @@ def _placements(pairs: Any, name: str, n: int, m: int) -> np.ndarray:
 def _layout(value: Any, name: str, n: int, m: int) -> np.ndarray:
     order = finite_array(value, name, 1)
     if len(order) != n:
-        raise ValueError(f"{name} must give a place to each of {n} items, but has {len(order)}.")
+        raise InputError(f"{name} must give a place to each of {n} items, but has {len(order)}.")
     return _placements(np.column_stack([np.arange(n), order]), name, n, m)
 
 
@@ -186,7 +187,7 @@ def _free_start(start: Any, place_of: np.ndarray, places: np.ndarray, m: int) ->
     """Return ``start`` as a permutation of the free places."""
     start = _layout(start, "start", len(place_of), m)
     if len(moved := np.flatnonzero((place_of >= 0) & (start != place_of))):
-        raise ValueError(f"start moves item {moved[0]}, which is fixed.")
+        raise InputError(f"start moves item {moved[0]}, which is fixed.")
     return np.searchsorted(places, [*start[place_of < 0], *np.setdiff1d(places, start)])
 
 

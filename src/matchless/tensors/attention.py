@@ -5,7 +5,6 @@ Both passes make them a block of rows at a time. Inputs have shape ``(..., rows,
 batch dimensions that broadcast and one floating-point type, which autocast does not lower.
 """
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +13,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from matchless.tensors.blocks import row_blocks
+from matchless.tensors.blocks import batch_shape, row_blocks
 from matchless.tensors.precision import without_autocast
 
 # Torch's fused kernels take vectors up to this width, and want a multiple of the step.
@@ -27,7 +26,7 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, softmax: bool = True) 
     # A GPU has no fused kernel for float64, and torch would then build the whole matrix.
     if softmax and width <= _FUSED_WIDTH and (keys.is_cpu or keys.dtype != torch.float64):
         return _fused(queries, keys, values)
-    return _blockwise("attend", queries, keys, values, softmax)
+    return _blockwise(queries, keys, values, transposed=False, softmax=softmax)
 
 
 def spread(queries: Tensor, keys: Tensor, values: Tensor, softmax: bool = True) -> Tensor:
@@ -36,23 +35,13 @@ def spread(queries: Tensor, keys: Tensor, values: Tensor, softmax: bool = True) 
     >>> spread(torch.zeros(3, 1), torch.ones(2, 1), torch.ones(3, 1)).flatten()
     tensor([1.5000, 1.5000])
     """
-    return _blockwise("spread", queries, keys, values, softmax).mT
-
-
-def log_normalizers(queries: Tensor, keys: Tensor) -> Tensor:
-    """Return the logarithm of the softmax's denominator in each row, shape ``(..., n)``."""
-    return _blockwise("normalize", queries, keys, keys[..., :0], True)[..., 0]
-
-
-def log_sum_exp(logits: Tensor) -> Tensor:
-    """Return ``logits.logsumexp(-1, keepdim=True)``, which torch is slow at where terms vanish."""
-    return logits[..., :1] - logits.log_softmax(-1)[..., :1]
+    return _blockwise(queries, keys, values, transposed=True, softmax=softmax).mT
 
 
 def _one_batch(*tensors: Tensor) -> tuple[torch.Size, list[Tensor]]:
     """Return the batch dimensions of the tensors, and each with those merged into one."""
-    batch = torch.broadcast_shapes(*(tensor.shape[:-2] for tensor in tensors))
-    count = math.prod(batch)
+    batch = batch_shape(*tensors)
+    count = batch.numel()
     return batch, [t.expand(*batch, -1, -1).reshape(count, *t.shape[-2:]) for t in tensors]
 
 
@@ -60,16 +49,18 @@ def _fused(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     batch, parts = _one_batch(queries, keys, values)
     width = max(keys.shape[-1], values.shape[-1])
     width += -width % _FUSED_WIDTH_STEP
-    heads = [functional.pad(part, (0, width - part.shape[-1])).contiguous() for part in parts]
+    q, k, v = (functional.pad(p, (0, width - p.shape[-1])).contiguous()[:, None] for p in parts)
     with without_autocast(keys):
-        mixed = functional.scaled_dot_product_attention(*(h[:, None] for h in heads), scale=1.0)
+        mixed = functional.scaled_dot_product_attention(q, k, v, scale=1.0)
     return mixed.reshape(*batch, queries.shape[-2], width)[..., : values.shape[-1]]
 
 
-def _blockwise(task: str, queries: Tensor, keys: Tensor, values: Tensor, softmax: bool) -> Tensor:
+def _blockwise(
+    queries: Tensor, keys: Tensor, values: Tensor, transposed: bool, softmax: bool
+) -> Tensor:
     batch, (queries, keys, values) = _one_batch(queries, keys, values)
     # With the keys along the last axis, the products of thin matrices vectorise.
-    result = _Blockwise.apply(queries, keys.mT.contiguous(), values, task, softmax)
+    result = _Blockwise.apply(queries, keys.mT.contiguous(), values, transposed, softmax)
     return result.reshape(*batch, *result.shape[1:])
 
 
@@ -78,22 +69,23 @@ def _logits(queries: Tensor, keys: Tensor) -> Iterator[tuple[slice, Tensor]]:
         yield rows, queries[:, rows] @ keys
 
 
-def _new_result(queries: Tensor, keys: Tensor, values: Tensor, task: str, softmax: bool) -> Tensor:
+def _new_result(
+    queries: Tensor, keys: Tensor, values: Tensor, transposed: bool, softmax: bool
+) -> Tensor:
     batch, n, _ = queries.shape
-    if task == "spread":
+    if transposed:
         return queries.new_zeros(batch, values.shape[2], keys.shape[2])
-    return queries.new_zeros(batch, n, values.shape[2] if task == "attend" else 1)
+    return queries.new_zeros(batch, n, values.shape[2])
 
 
-def _forward(queries: Tensor, keys: Tensor, values: Tensor, task: str, softmax: bool) -> Tensor:
-    result = _new_result(queries, keys, values, task, softmax)
+def _forward(
+    queries: Tensor, keys: Tensor, values: Tensor, transposed: bool, softmax: bool
+) -> Tensor:
+    result = _new_result(queries, keys, values, transposed, softmax)
     with without_autocast(queries):
         for rows, logits in _logits(queries, keys):
-            if task == "normalize":
-                result[:, rows] = log_sum_exp(logits)
-                continue
             weights = logits.softmax(2) if softmax else logits.relu_()
-            if task == "attend":
+            if not transposed:
                 result[:, rows] = weights @ values
             else:
                 result.baddbmm_(values[:, rows].mT, weights)
@@ -105,29 +97,26 @@ def _new_gradients(queries: Tensor, keys: Tensor, values: Tensor, *_: object) ->
 
 
 def _backward(
-    queries: Tensor, keys: Tensor, values: Tensor, grad: Tensor, task: str, softmax: bool
+    queries: Tensor, keys: Tensor, values: Tensor, grad: Tensor, transposed: bool, softmax: bool
 ) -> list[Tensor]:
     of_queries, of_keys, of_values = gradients = _new_gradients(queries, keys, values)
     grad = grad.contiguous()
     with without_autocast(queries):
         for rows, logits in _logits(queries, keys):
             weights = logits.softmax(2) if softmax else logits.relu_()
-            if task == "normalize":
-                of_logits = weights.mul_(grad[:, rows])
+            # The gradient of the weights is the product of two thin matrices, left @ right.
+            if transposed:
+                left, right = values[:, rows], grad
+                of_values[:, rows] = weights @ right.mT
             else:
-                # The gradient of the weights is the product of two thin matrices, left @ right.
-                if task == "attend":
-                    left, right = grad[:, rows], values.mT
-                    of_values.baddbmm_(weights.mT, left)
-                    mixed = weights @ values if softmax else None
-                else:
-                    left, right = values[:, rows], grad
-                    of_values[:, rows] = mixed = weights @ right.mT
-                if softmax:
-                    means = (left * mixed).sum(2, keepdim=True)
-                    of_logits = weights.mul_(torch.baddbmm(-means, left, right))
-                else:
-                    of_logits = weights.sign_().mul_(left @ right)
+                left, right = grad[:, rows], values.mT
+                of_values.baddbmm_(weights.mT, left)
+            if softmax:
+                mixed = of_values[:, rows] if transposed else weights @ values
+                means = (left * mixed).sum(2, keepdim=True)
+                of_logits = weights.mul_(torch.baddbmm(-means, left, right))
+            else:
+                of_logits = weights.sign_().mul_(left @ right)
             of_queries[:, rows] = of_logits @ keys.mT
             of_keys.baddbmm_(queries[:, rows].mT, of_logits)
     return gradients
@@ -144,14 +133,17 @@ _backward_operator.register_fake(_new_gradients)
 
 class _Blockwise(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, q: Tensor, k: Tensor, values: Tensor, task: str, softmax: bool) -> Tensor:
+    def forward(
+        ctx: Any, q: Tensor, k: Tensor, values: Tensor, transposed: bool, softmax: bool
+    ) -> Tensor:
         ctx.save_for_backward(q, k, values)
-        ctx.options = task, softmax
+        ctx.options = transposed, softmax
         run = _forward_operator if torch.compiler.is_compiling() else _forward
-        return run(q, k, values, task, softmax)
+        return run(q, k, values, transposed, softmax)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         run = _backward_operator if torch.compiler.is_compiling() else _backward
-        return *run(*ctx.saved_tensors, grad, *ctx.options), None, None
+        queries, keys, values = ctx.saved_tensors
+        return *run(queries, keys, values, grad, *ctx.options), None, None

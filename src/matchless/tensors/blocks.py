@@ -13,14 +13,22 @@ from matchless.tensors.precision import without_autocast
 
 # Entries in a block. On a CPU it should stay in the cache; a GPU needs enough to keep it busy.
 CPU_BLOCK_ENTRIES, GPU_BLOCK_ENTRIES = 2**19, 2**25
-# With fewer rows than this, a block's time goes into reading what all the blocks share.
-_LEAST_ROWS = 16
+# Each block reads a shared factor that is as wide as its own rows. To repay that, it has at least
+# as many rows as that width, within these bounds.
+_LEAST_ROWS = (4, 16)
+
+
+def batch_shape(*tensors: Tensor) -> torch.Size:
+    """Return the dimensions before the last two, broadcast over all ``tensors``."""
+    # This gives what torch.broadcast_shapes does, without its slow import of SymPy.
+    return torch.broadcast_tensors(*(t.detach()[..., :0, :0] for t in tensors))[0].shape[:-2]
 
 
 def row_blocks(tensor: Tensor, width: int) -> list[slice]:
     """Cut the rows of ``tensor``, shape ``(..., n, d)``, for work of ``width`` entries a row."""
     entries = CPU_BLOCK_ENTRIES if tensor.is_cpu else GPU_BLOCK_ENTRIES
-    return spans(tensor.shape[-2], max(_LEAST_ROWS, entries // max(width, 1)))
+    least = min(max(tensor.shape[-1], _LEAST_ROWS[0]), _LEAST_ROWS[1])
+    return spans(tensor.shape[-2], max(least, entries // max(width, 1)))
 
 
 def over_rows(
@@ -132,6 +140,6 @@ def take_rows(rows: Tensor, indices: Tensor) -> Tensor:
     """Return ``rows[..., indices, :]``, where ``indices`` may have batch dimensions too."""
     if indices.ndim == 1:
         return rows.index_select(-2, indices)
-    batch = torch.broadcast_shapes(rows.shape[:-2], indices.shape[:-1])
+    batch = batch_shape(rows, indices[..., None])
     spread = indices[..., None].expand(*batch, -1, rows.shape[-1])
     return rows.expand(*batch, -1, -1).gather(-2, spread)

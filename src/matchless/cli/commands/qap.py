@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from matchless.cli.common_flags import Maximize, Seed, ShowProgress, Threads
 from matchless.cli.outputs import check_outputs
+from matchless.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from matchless.files.qaplib import Instance
@@ -77,7 +78,7 @@ def _placement(text: str, problem: "Instance") -> tuple[int, int]:
     items, places = list(map(str, problem.items)), list(map(str, problem.places))
     for noun, name, names in (("item", item, items), ("place", place, places)):
         if name not in names:
-            raise ValueError(
+            raise InputError(
                 f"--fix {text}: there is no {noun} {name!r}; they run from {names[0]!r} to "
                 f"{names[-1]!r}. Write ITEM=PLACE."
             )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from matchless.files.vqa import Question
+from matchless.runtime.errors import InputError
 
 _PUNCTUATION = ';/[]"{}()=+\\_-><@`,?!'
 _NUMBERS = "zero one two three four five six seven eight nine ten"
@@ -63,11 +64,11 @@ def answer_scores(votes: Sequence[str]) -> dict[str, float]:
 def accuracy(questions: Sequence[Question], answers: Sequence[str]) -> dict[str, float]:
     """Return the mean score of ``answers``, from 0 to 1, ``"overall"`` and by type of answer."""
     if len(questions) != len(answers):
-        raise ValueError(f"there are {len(questions)} questions, but {len(answers)} answers.")
+        raise InputError(f"there are {len(questions)} questions, but {len(answers)} answers.")
     scores = defaultdict(list)
     for question, answer in zip(questions, answers, strict=True):
         if not question.votes:
-            raise ValueError(f"question {question.id} has no answers; read its annotations too.")
+            raise InputError(f"question {question.id} has no answers; read its annotations too.")
         score = answer_scores(question.votes).get(normalize_answer(answer), 0.0)
         scores["overall"].append(score)
         scores[question.answer_type].append(score)

@@ -10,9 +10,17 @@ from torch.nn.utils.rnn import pack_padded_sequence
 from matchless.ordering.layer import PermutationOptimization
 from matchless.ordering.vqa.counter import Counter
 from matchless.runtime.checks import real_number
+from matchless.runtime.errors import InputError
+from matchless.tensors.checks import one_of
+from matchless.tensors.precision import without_autocast
 
 Branch = Literal["none", "lstm", "ordered"]
 BRANCHES: tuple[Branch, ...] = get_args(Branch)
+_LIGHT_DROPOUT, _HEAVY_DROPOUT = 0.2, 0.5  # The published rates.
+# The paper's branch reads each object as four corners, a summary of its features and its relevance.
+_SUMMARY = 8
+_ELEMENT = 4 + _SUMMARY + 1
+_ORDERING_STEPS = 3  # The paper's.
 
 
 class BAN(nn.Module):
@@ -48,12 +56,14 @@ class BAN(nn.Module):
         word_vectors: Tensor | None = None,
     ) -> None:
         super().__init__()
-        if branch not in BRANCHES:
-            raise ValueError(f"branch must be one of {', '.join(BRANCHES)}, but is {branch!r}.")
-        light, heavy = 0.2 * real_number(dropout, "dropout", least=0), 0.5 * dropout
+        one_of(branch, "branch", BRANCHES)
+        light, heavy = (
+            _LIGHT_DROPOUT * real_number(dropout, "dropout", least=0),
+            _HEAVY_DROPOUT * dropout,
+        )
         vectors = torch.randn(words, embedding) if word_vectors is None else word_vectors.float()
         if vectors.shape != (words, embedding):
-            raise ValueError(
+            raise InputError(
                 f"word_vectors must have shape {(words, embedding)}, "
                 f"but have {tuple(vectors.shape)}."
             )
@@ -91,7 +101,8 @@ class BAN(nn.Module):
                 one, and False at the padding after them.
         """
         features, boxes = (torch.where(mask[..., None], each, 0) for each in (features, boxes))
-        question, _ = self.gru(torch.cat([table(tokens) for table in self.tables], 2))
+        with without_autocast(features):  # Recurrent layers need hardware for a narrow type.
+            question, _ = self.gru(torch.cat([table(tokens) for table in self.tables], 2))
         pooling = self.pooling * (self.pooling_gain / self.pooling.norm())
         keys = pooling[:, None] * self.word_keys(question)[:, None]
         logits = torch.einsum("bic,bgtc->bgit", self.object_keys(features), keys)
@@ -134,13 +145,17 @@ class _Glimpse(nn.Module):
 
 
 class _Reader(nn.Module):
-    """An LSTM over each object's box, relevance and 8 features, in the given or a learned order."""
+    """An LSTM over each object's box, relevance and summary, in the given or a learned order."""
 
     def __init__(self, features: int, width: int, branch: Branch) -> None:
         super().__init__()
-        self.summary = nn.Linear(features, 8)
-        self.ordering = PermutationOptimization(13, width, steps=3) if branch == "ordered" else None
-        self.lstm = nn.LSTM(13, width, batch_first=True)
+        self.summary = nn.Linear(features, _SUMMARY)
+        self.ordering = (
+            PermutationOptimization(_ELEMENT, width, steps=_ORDERING_STEPS)
+            if branch == "ordered"
+            else None
+        )
+        self.lstm = nn.LSTM(_ELEMENT, width, batch_first=True)
         for name, parameter in self.lstm.named_parameters():
             for gate in parameter.detach().chunk(4):
                 (nn.init.zeros_ if "bias" in name else nn.init.xavier_uniform_)(gate)
@@ -156,5 +171,9 @@ class _Reader(nn.Module):
         if self.ordering:
             weighted = self.ordering(elements, mask, weighted)
         sizes = mask.sum(1).cpu()
-        _, (_, cells) = self.lstm(pack_padded_sequence(weighted, sizes, True, enforce_sorted=False))
+        weighted = weighted.to(next(self.lstm.parameters()).dtype)
+        with without_autocast(weighted):
+            _, (_, cells) = self.lstm(
+                pack_padded_sequence(weighted, sizes, True, enforce_sorted=False)
+            )
         return cells[0]

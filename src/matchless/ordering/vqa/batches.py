@@ -12,6 +12,7 @@ from torch import Tensor
 from matchless.files.features import Objects
 from matchless.files.vqa import Question
 from matchless.ordering.vqa.answers import answer_scores, normalize_answer
+from matchless.runtime.errors import InputError
 
 
 class Batch(NamedTuple):
@@ -51,7 +52,7 @@ class Vocabulary:
         counts = Counter(normalize_answer(each.answer) for each in questions if each.votes)
         self.answers = sorted(answer for answer, count in counts.items() if count >= least)
         if not self.answers:
-            raise ValueError(f"no answer occurs {least} times in these {len(questions)} questions.")
+            raise InputError(f"no answer occurs {least} times in these {len(questions)} questions.")
         self.max_tokens = max_tokens
         self._tokens = {word: token for token, word in enumerate(self.words)}
         self._outputs = {answer: output for output, answer in enumerate(self.answers)}
@@ -59,7 +60,7 @@ class Vocabulary:
     def batch(self, questions: Sequence[Question], scenes: Mapping[int, Objects]) -> Batch:
         """Return ``questions`` as tensors, with their images' objects from ``scenes``."""
         if lacking := [each for each in questions if each.image_id not in scenes]:
-            raise ValueError(
+            raise InputError(
                 f"question {lacking[0].id} needs image {lacking[0].image_id}, which is absent."
             )
         objects = [scenes[each.image_id] for each in questions]

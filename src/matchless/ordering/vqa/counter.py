@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from matchless.tensors.precision import widen, without_autocast
 
-_PIECES = 16
+_PIECES = 16  # Of each piecewise-linear map, as published.
 
 
 class Counter(nn.Module):
