@@ -1,10 +1,11 @@
 """Sets of observed pairs, each split 70/10/20 at random."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from scipy import sparse
 
 from matchless.costs.retrieval import top_k
@@ -21,11 +22,23 @@ class Dataset:
     test: Any
     features: Any
 
-    def ndcg(self, left, right, part="test"):
-        """Return NDCG@10 of two sets of embeddings. The test leaves validation pairs unranked."""
+    def held_out(self, part):
+        """Return the pairs not to rank, and those to find. The test skips validation pairs."""
         if part == "test":
-            return ndcg(left, right, self.train + self.validation, self.test)
-        return ndcg(left, right, self.train, self.validation)
+            return self.train + self.validation, self.test
+        return self.train, self.validation
+
+    def ndcg(self, left, right, part="test"):
+        """Return NDCG@10 of two sets of embeddings."""
+        return ndcg(left, right, *self.held_out(part))
+
+    def ndcg_of_scores(self, scores, part="test"):
+        """Return NDCG@10 of a dense matrix of scores, which is overwritten."""
+        seen, wanted = self.held_out(part)
+        scores[seen.tocoo().coords] = -np.inf
+        rows = np.flatnonzero(np.diff(wanted.indptr))
+        ranked = torch.from_numpy(scores).topk(10).indices.numpy()
+        return ranking_metrics(ranked[rows], wanted[rows], 10).ndcg
 
 
 def ndcg(left, right, seen, wanted):
@@ -87,6 +100,15 @@ def movielens(folder: Path):
             found.append(words.setdefault(word, len(words)))
     features = _ones(owners, found, (1682, len(words)))
     return _split("MovieLens-100K", _ones(users, films, (943, 1682)), features)
+
+
+def lastfm(folder: Path):
+    """HetRec 2011's Last.fm listeners and artists. Training sees the play counts."""
+    users, artists, plays = np.loadtxt(folder / "user_artists.dat", skiprows=1, dtype=int).T
+    ends = [np.unique(ids, return_inverse=True)[1] for ids in (users, artists)]
+    counts = sparse.csr_array((plays.astype(np.float32), ends))
+    parts = _split("Last.fm", counts, None)
+    return replace(parts, train=parts.train.multiply(counts).tocsr())
 
 
 def citeulike(folder: Path):

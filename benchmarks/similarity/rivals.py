@@ -98,13 +98,53 @@ def implicit_als(pairs, dimension, alpha, regularization, iterations=15):
         return model.user_factors, model.item_factors, time.perf_counter() - start
 
 
-def tune_als(score, start):
-    """Return the (alpha, regularization) that no neighbour, diagonals too, beats on ``score``."""
-    scores = {}
+def ease(pairs, regularization):
+    """Return the scores of EASE (Steck, 2019), inverting on whichever side is shorter."""
+    x = sparse.csr_array(pairs > 0, dtype=np.float32)
+    wide = x.shape[0] < x.shape[1]
+    gram = (x @ x.T if wide else x.T @ x).toarray()
+    gram[np.diag_indices(len(gram))] += regularization
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky(torch.from_numpy(gram))).numpy().T
+    if not wide:
+        return -(x @ inverse) / inverse.diagonal()
+    solved = x.T @ inverse  # By Woodbury's identity, this is (XᵀX + λI)⁻¹ Xᵀ.
+    diagonal = (1 - x.T.multiply(solved).sum(axis=1)) / regularization
+    return (solved / -diagonal[:, None]).T
+
+
+def rp3beta(pairs, alpha, beta, neighbours):
+    """Return the scores of RP3beta (Paudel et al., 2017): a three-step walk, less popularity."""
+    x = sparse.csr_array(pairs > 0, dtype=np.float32)
+    by_row, by_col = (np.maximum(x.sum(axis=axis), 1) for axis in (1, 0))
+    to_cols = sparse.diags_array(by_row**-alpha) @ x
+    to_rows = sparse.diags_array(by_col**-alpha) @ x.T.tocsr()
+    walk = to_rows @ (to_cols @ sparse.diags_array(by_col**-beta))
+    for row in np.flatnonzero(np.diff(walk.indptr) > neighbours):
+        weights = walk.data[walk.indptr[row] : walk.indptr[row + 1]]
+        weights[np.argpartition(-weights, int(neighbours))[int(neighbours) :]] = 0
+    walk.eliminate_zeros()
+    return (x @ walk).toarray()
+
+
+def tune(score, start, moves):
+    """Return the settings that none of the ``moves``, each a factor for every setting, improves."""
+    scores = {start: score(*start)}
     while True:
-        for a, r in product((0.5, 1, 2), (0.5, 1, 2)):
-            if (near := (start[0] * a, start[1] * r)) not in scores:
+        for move in moves:
+            near = tuple(float(f"{a * b:.4g}") for a, b in zip(start, move, strict=True))
+            if near not in scores:
                 scores[near] = score(*near)
-        if (best := max(scores, key=scores.get)) == start:
-            return best
-        start = best
+            if scores[near] > 1.001 * scores[start]:
+                start = near
+                break
+        else:
+            return start
+
+
+def each_way(*factors):
+    """Return the moves that multiply or divide one setting by its factor."""
+    return [
+        tuple(factor**sign if i == j else 1 for j in range(len(factors)))
+        for i, factor in enumerate(factors)
+        for sign in (1, -1)
+    ]
