@@ -2,7 +2,6 @@
 
 import time
 from contextlib import contextmanager
-from itertools import product
 
 import numpy as np
 import torch
@@ -12,18 +11,18 @@ from threadpoolctl import threadpool_limits
 from matchless.similarity import TwoTower
 from matchless.similarity.data.interactions import read_interactions
 from matchless.similarity.optimizers.descent import Iterate
-from matchless.similarity.training.fitting import placed
-from matchless.similarity.training.task import Problem
+from matchless.similarity.training.fitting import running
+from matchless.similarity.training.task import Task
 
 
 @contextmanager
 def objective_of(pairs, dimension, **options):
     """Yield the objective that ``TwoTower(dimension, **options)`` would minimise."""
-    problem = Problem(
+    task = Task(
         TwoTower(dimension, **options), read_interactions(pairs), (None, None), (None, None), None
     )
-    with placed(problem) as placement, torch.no_grad():
-        yield problem.objective(problem.pairs, problem.first_guess(), placement)
+    with running(task) as (_, placement):
+        yield task.objective(task.pairs, task.first_guess(placement), placement)
 
 
 def timed(steps):

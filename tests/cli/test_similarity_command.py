@@ -46,6 +46,13 @@ def test_fit_recommend_evaluate(folder, command):
     assert pl.read_parquet("out.parquet")["row", "col"].rows() == [("u0", 60), ("u5", 60)]
 
 
+def test_the_summary_says_how_the_values_were_read(tmp_path, command):
+    (tmp_path / "pairs.csv").write_text("user,film,rating\nann,1,5\nann,2,1\nbo,1,4\n")
+    fit = ["similarity", "fit", tmp_path / "pairs.csv", "-o", tmp_path / "model"]
+    assert "'rating' as ratings out of 5: those above 3 are likes" in command(*fit).err
+    assert "'rating' as counts" in command(*fit, "--values", "counts").err
+
+
 def test_fit_draws_its_history(folder, command):
     pytest.importorskip("matplotlib")
     flags = ["--dimension", 2, "--max-steps", 4, "--plot", "history.png"]

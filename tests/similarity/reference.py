@@ -9,7 +9,7 @@ from torch.nn.functional import elu, softplus
 
 from matchless.similarity.objective.all_pairs import Objective
 from matchless.similarity.objective.losses import LOSSES
-from matchless.similarity.objective.sides import Side
+from matchless.similarity.objective.shards import Shard
 from matchless.similarity.placement import Placement
 from matchless.similarity.towers.layers import MLP, Layers
 
@@ -28,19 +28,19 @@ def small_features(kind):
 
 
 def small_objective(placement, loss="logistic", tower=None, features="dense", networks=None):
-    """Random weights and rank-2 imputed labels, with an empty row and an empty column."""
+    """Random weights, confidences, id scales and imputed labels, with an empty row and column."""
     random = np.random.default_rng(0)
     labels = (random.random((ROWS, COLS)) < 0.4) * random.choice([1.0, 1.0, -1.0], (ROWS, COLS))
     labels[2], labels[:, 4] = 0, 0
     networks = networks or [
-        Layers(side, tower or MLP((5,), ids=False), count, matrix, 3)
+        Layers(side, tower or MLP((5,), ids=False), count, matrix, 3, np.linspace(0.5, 1.5, count))
         for side, count, matrix in zip(
             ("row", "col"), (ROWS, COLS), small_features(features), strict=True
         )
     ]
     tensor = placement.tensor
     left, right = (
-        Side(
+        Shard(
             n,
             tensor(2 * random.random(n.count)),
             tensor(random.normal(size=(n.count, 2))),
@@ -48,7 +48,10 @@ def small_objective(placement, loss="logistic", tower=None, features="dense", ne
         )
         for n in networks
     )
-    return Objective(sparse.csr_array(labels), left, right, LOSSES[loss], OMEGA, LAMBDA)
+    pairs, confidences = map(
+        sparse.csr_array, (labels, (labels != 0) * random.uniform(0.1, 3, labels.shape))
+    )
+    return Objective(pairs, left, right, LOSSES[loss], OMEGA, LAMBDA, confidences)
 
 
 def random_vector(objective, seed):
@@ -67,7 +70,7 @@ def _embed(network, blocks):
         device = next(network.module.parameters()).device
         weights = {name: value.to(device) for name, value in weights.items()}
         return torch.func.functional_call(network.module, weights, x.to(device)).cpu()
-    x = blocks[network.table] if network.table else 0
+    x = blocks[network.table] * torch.tensor(network.id_scales)[:, None] if network.table else 0
     x = x + features @ blocks[network.projection] if network.projection else x
     for name in network.layers:
         x = elu(x) @ blocks[name][:-1] + blocks[name][-1]
@@ -79,6 +82,7 @@ def dense_twin(objective, theta):
     left, right, theta = objective.left, objective.right, theta.cpu()
     labels = torch.tensor(objective.pairs.toarray())
     weights = objective.omega * (left.weights @ right.weights.T).cpu()
+    confidences = torch.tensor(objective.confidences.toarray())
     imputed = (left.imputed @ right.imputed.T).cpu()
 
     def scores(theta):
@@ -88,7 +92,9 @@ def dense_twin(objective, theta):
     def data(s):
         logistic = objective.loss is LOSSES["logistic"]
         observed = softplus(-labels * s, threshold=700) if logistic else (labels - s) ** 2 / 2
-        return torch.where(labels != 0, observed, weights * (imputed - s) ** 2 / 2).sum()
+        return torch.where(
+            labels != 0, confidences * observed, weights * (imputed - s) ** 2 / 2
+        ).sum()
 
     def value(theta):
         return data(scores(theta)) + objective.regularization / 2 * theta @ theta

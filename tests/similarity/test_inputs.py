@@ -48,7 +48,7 @@ def test_values_are_averaged_and_zero_is_no_pair():
 
 def test_duplicates_and_stored_zeros_in_a_matrix_change_nothing():
     clean = sparse.csr_array([[1, 0, 1], [0, 1, 1]])
-    messy = sparse.csr_array(([1.0, 1, 1, 0, 3, 1], [2, 0, 2, 1, 1, 2], [0, 4, 6]), (2, 3))
+    messy = sparse.csr_array(([0.5, 1, 0.5, 0, 1, 1], [2, 0, 2, 1, 1, 2], [0, 4, 6]), (2, 3))
     first, second = (TwoTower(2).fit(matrix).col_embeddings for matrix in (clean, messy))
     assert (first == second).all()
     assert messy.indices.tolist() == [2, 0, 2, 1, 1, 2]
@@ -81,7 +81,7 @@ def test_leading_zeros_keep_ids_apart():
         ({"u": [1]}, {}, "two columns"),
         (PAIRS, {"columns": ["row", "nope"]}, "no column 'nope'"),
         (PAIRS, {"validation": 1.5}, "below 1"),
-        (PAIRS, {"validation": PAIRS}, "no positive pair that is new"),
+        (PAIRS, {"validation": PAIRS}, "no like that is new"),
         (PAIRS, {"row_weights": [1, 1, 1]}, "dictionary"),
         (PAIRS, {"row_weights": {"ann": -1}}, "negative"),
         (PAIRS, {"imputed": (np.ones((3, 1)), np.ones((2, 1)))}, "shapes"),

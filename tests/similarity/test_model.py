@@ -3,8 +3,9 @@ import pytest
 from scipy import sparse
 
 import matchless
+from matchless.runtime.errors import InputError
 from matchless.similarity import MLP, IdTable, Linear, Sampling, TwoTower
-from matchless.similarity.training.history import Check, Run, Settings
+from matchless.similarity.training.history import Check, LearningCurve, Settings
 from matchless.similarity.training.search import search
 from tests.similarity.reference import planted
 
@@ -40,11 +41,35 @@ def test_the_search_walks_to_the_peak_and_tries_nothing_twice():
     def trial(settings):
         tried.append(settings)
         away = np.log2([settings.omega / 8, settings.regularization * 4 * 2**0.5])
-        return Run(settings, False, [Check(1, 0, 0, 1 / (1 + away @ away))])
+        return LearningCurve(settings, False, [Check(1, 0, 0, 1 / (1 + away @ away))])
 
-    best = search(Settings(1, 1, 0, 1), ["omega", "regularization"], trial).settings
+    best = search(Settings(1, 1, 0, 1, 0, 64), ["omega", "regularization"], 64, trial).settings
     assert (best.omega, best.regularization) == pytest.approx((8, 2**-2.5))
     assert len(set(tried)) == len(tried)
+
+
+@pytest.mark.parametrize(
+    ("peak", "most", "chosen"), [(512, 1024, 512), (512, 200, 128), (4, 64, 16)]
+)
+def test_the_search_moves_the_dimension_within_its_bounds(peak, most, chosen):
+    def trial(settings):
+        away = abs(np.log2(settings.dimension / peak))
+        return LearningCurve(settings, False, [Check(1, 0, 0, 1 / (1 + away))])
+
+    assert (
+        search(Settings(1, 1, 0, 1, 0, 64), ["dimension"], most, trial).settings.dimension == chosen
+    )
+
+
+def test_the_default_finds_more_tastes_than_64_dimensions_hold():
+    # Each row has four of 150 tastes, and likes the six columns of each.
+    random = np.random.default_rng(0)
+    tastes = random.random((1000, 150)).argsort(axis=1) < 4
+    inside, draw = np.repeat(tastes, 6, axis=1), random.random((1000, 900))
+    train, test = sparse.csr_array(inside & (draw < 0.7)), sparse.csr_array(inside & (draw >= 0.7))
+    model = TwoTower(popularity=0, omega=0.1).fit(train)
+    assert model.row_embeddings.shape[1] == model.settings.dimension > 64
+    assert model.evaluate(test, 3).ndcg > 0.97
 
 
 def test_recommend_is_the_dense_ranking_without_seen_pairs(model):
@@ -96,8 +121,10 @@ def test_evaluation_counts_what_it_cannot_score(model):
 
 
 @pytest.mark.parametrize("loss", ["squared", "logistic"])
-def test_folding_in_a_known_row_gives_back_its_embedding(device, loss):
-    model = TwoTower(4, loss=loss, popularity=0.5, device=device, **FIXED).fit(TRAIN, validation=0)
+@pytest.mark.parametrize("dimension", [4, 16])  # Fewer than a row has pairs, and more.
+def test_folding_in_a_known_row_gives_back_its_embedding(device, loss, dimension):
+    options = {"loss": loss, "popularity": 0.5, "frequency_scaling": 1, "device": device, **FIXED}
+    model = TwoTower(dimension, **options).fit(TRAIN, validation=0)
     histories = [TRAIN[[row]].indices for row in range(5)]
     assert model.fold_in(histories) == pytest.approx(model.row_embeddings[:5], abs=0.02)
     assert model.fold_in(TRAIN[:5]) == pytest.approx(model.fold_in(histories))
@@ -168,6 +195,7 @@ def test_given_validation_pairs_are_not_trained_on():
 
 def test_limits_end_a_run_and_say_so():
     assert TwoTower(4, max_steps=2).fit(TRAIN, validation=0).history[-1].status == "step limit"
+    assert TwoTower(4, time_limit=np.inf, **FIXED).fit(TRAIN).history[-1].status != "time limit"
     (run,) = TwoTower(4, time_limit=0).fit(TRAIN).history
     assert (run.status, run.checks[-1].step) == ("time limit", 1)
 
@@ -190,11 +218,13 @@ def test_divergence_is_an_error():
         ({"row_tower": "mlp"}, "row_tower must be"),
         ({"col_tower": Linear(ids=False)}, "needs col_features"),
         ({"graded": True, "loss": "logistic"}, "need the squared loss"),
+        ({"values": "stars"}, "values must be one of"),
+        ({"distributed": True}, "needs a process group"),
         ({"device": "tpu"}, "device must be"),
     ],
 )
 def test_bad_options(options, message):
-    with pytest.raises((ValueError, TypeError), match=message):
+    with pytest.raises(InputError, match=message):
         TwoTower(**options).fit(TRAIN)
 
 

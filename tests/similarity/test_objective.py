@@ -1,10 +1,7 @@
-import numpy as np
 import pytest
 import torch
-from scipy import sparse
 
-from matchless.runtime.threads import Workers
-from matchless.similarity import MLP, IdTable, Linear, patterns, prefetch
+from matchless.similarity import MLP, IdTable, Linear
 from matchless.similarity.optimizers.preconditioner import Kronecker
 from matchless.similarity.placement import CPU, Placement, gramian
 from tests.similarity.reference import (
@@ -44,25 +41,6 @@ def test_host_caching_and_chunks_change_nothing(device, chunk_size, tower, featu
         results.append((numbers, *vectors))
     for found, expected in zip(*results, strict=True):
         assert_close(found, expected)
-
-
-@pytest.mark.parametrize("density", [0, 0.3])
-@pytest.mark.parametrize("kind", ["host", "device"])
-def test_sparse_products(device, monkeypatch, kind, density):
-    monkeypatch.setattr(patterns, "_PAIRS_PER_THREAD", 10)
-    monkeypatch.setattr(patterns, "_PAIRS_PER_CALL", 50)
-    monkeypatch.setattr(prefetch, "_CACHED_BYTES", 0)
-    random = np.random.default_rng(0)
-    matrix = sparse.random_array((41, 23), density=density, format="csr", rng=random)
-    left, right = random.normal(size=(41, 19)), random.normal(size=(23, 19))
-    with Workers(3) as workers:
-        placement = placement_on(device if kind == "device" else "cpu", workers=workers)
-        build = patterns.DevicePattern if kind == "device" else patterns.HostPattern
-        pattern = build(matrix, placement)
-        values, p, q = map(placement.tensor, (matrix.data, left, right))
-        assert_close(pattern.dots(p, q), (left @ right.T)[matrix.tocoo().coords])
-        assert_close(pattern.times(values, q), matrix @ right)
-        assert_close(pattern.add_transposed(values, p, q.clone()), right + matrix.T @ left)
 
 
 def test_long_float32_sums_keep_their_digits(device):

@@ -17,6 +17,7 @@ from matchless.similarity import (
 )
 from matchless.similarity.linear_systems import Ridge
 from matchless.similarity.objective.all_pairs import Objective
+from matchless.similarity.optimizers import alternating
 from matchless.similarity.optimizers.descent import Iterate
 from matchless.similarity.optimizers.preconditioner import Kronecker
 from matchless.similarity.optimizers.stochastic import PairBatches, block_gradient
@@ -53,9 +54,11 @@ def test_each_step_of_a_line_search_method_goes_down(device, optimizer):
 @pytest.mark.parametrize(
     ("tower", "features"), [(IdTable(), "none"), (Linear(), "dense"), (Linear(), "sparse")]
 )
-def test_alternating_goes_down_to_a_stationary_point(tower, features):
+@pytest.mark.parametrize("block_width", [3, 2, 1])
+def test_alternating_goes_down_to_a_stationary_point(monkeypatch, tower, features, block_width):
+    monkeypatch.setattr(alternating, "BLOCK_WIDTH", block_width)
     objective = small_objective(placement_on("cpu"), "squared", tower, features)
-    path = iterates(Alternating(), objective, 150)
+    path = iterates(Alternating(), objective, 200)
     assert all(b <= a * (1 + 1e-12) for a, b in pairwise(values(objective, path[:30])))
     assert objective.at(path[-1].theta).gradient().norm() < 1e-3
 
@@ -97,7 +100,8 @@ def test_sogram_on_every_pair_is_the_gradient(device):
     some = small_objective(placement_on(device), tower=MLP((5,)))
     pairs = some.pairs.tolil()
     pairs[2, 4] = 1  # It cannot see an entity without a pair.
-    objective = Objective(pairs.tocsr(), some.left, some.right, some.loss, 0.7, 0.3)
+    pairs = pairs.tocsr()
+    objective = Objective(pairs, some.left, some.right, some.loss, 0.7, 0.3, abs(pairs) * 1.5)
     theta, batches = random_vector(objective, 1), PairBatches(objective)
     every = np.arange(objective.pairs.nnz)
     estimate = batches.gradient(theta, every, batches.gramians(theta, every))

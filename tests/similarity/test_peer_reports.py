@@ -51,14 +51,13 @@ def test_over_a_thousand_factors(device):
 
 def test_offsets_past_32_bits(tmp_path):
     """implicit 722. The table is a sparse file, of which only two rows are ever touched."""
-    from matchless.similarity.patterns import HostPattern
     from matchless.similarity.placement import Placement
 
     placement, count = Placement(), 4_300_000
     table = np.memmap(tmp_path / "table", np.float32, "w+", shape=(count, 1011))
     table[-1] = 2
     matrix = sparse.csr_array(([1.0], ([0], [count - 1])), (1, count))
-    pattern, one = HostPattern(matrix, placement), placement.tensor(np.ones((1, 1011)))
+    pattern, one = placement.pattern(matrix), placement.tensor(np.ones((1, 1011)))
     pattern.add_transposed(one[0, :1], one, placement.tensor(table))
     assert pattern.dots(one, placement.tensor(table)).tolist() == [3 * 1011]
     (tmp_path / "table").unlink()
@@ -68,8 +67,7 @@ def test_fold_in_after_moving_between_devices(device, tmp_path):
     """implicit 597."""
     model = TwoTower(4, device=device, **FIXED).fit(TRAIN, validation=0)
     model.save(tmp_path / "model")
-    moved = TwoTower.load(tmp_path / "model")
-    moved.device = device
+    moved = TwoTower.load(tmp_path / "model", device=device)
     for other in (moved, copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         assert (other.recommend_new([[1, 5]])[0] == model.recommend_new([[1, 5]])[0]).all()
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from matchless.runtime.progress import Progress
+from matchless.runtime.run import Run
 from matchless.similarity import MLP, SOGram, TwoTower
 from tests.similarity.reference import planted
 
@@ -70,7 +70,7 @@ def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path, monkeypatch, opt
     def fit(**more):
         return TwoTower(4, max_steps=7, **options).fit(TRAIN, **more)
 
-    monkeypatch.setattr(Progress, "advance", advance)
+    monkeypatch.setattr(Run, "advance", advance)
     expected, count = fit(), len(steps)
     stops |= {count + 4, count + count // 2, 2 * count - 1}
     for _ in stops:
@@ -98,6 +98,6 @@ def test_a_checkpoint_of_something_else_is_refused_and_kept(tmp_path):
 def test_a_checkpoint_of_format_version_1_is_still_resumed(tmp_path, monkeypatch):
     state = shutil.copy(Path(__file__).parent / "checkpoint1.safetensors", tmp_path)
     expected = TwoTower(2, max_steps=3).fit(PAIRS).row_embeddings
-    monkeypatch.setattr(Progress, "advance", None)  # No step is left to take.
+    monkeypatch.setattr(Run, "advance", None)  # No step is left to take.
     resumed = TwoTower(2, max_steps=3).fit(PAIRS, checkpoint=state)
     np.testing.assert_allclose(resumed.row_embeddings, expected, atol=1e-4)

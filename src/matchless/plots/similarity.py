@@ -9,10 +9,10 @@ from matplotlib.ticker import MaxNLocator
 from matchless.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from matchless.similarity.training.history import Run
+    from matchless.similarity.training.history import LearningCurve
 
 
-def plot_history(history: Sequence["Run"]) -> Figure:
+def plot_history(history: Sequence["LearningCurve"]) -> Figure:
     """Draw ``TwoTower.history``: each trial's validation score, and the final run's objective."""
     if not history:
         raise InputError("history has no runs.")

@@ -4,7 +4,6 @@ import copy
 import json
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -14,19 +13,21 @@ from torch import nn
 
 from matchless.files.models import load_model, save_model
 from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 from matchless.similarity.data.features import Encoder
+from matchless.similarity.data.feedback import Feedback
 from matchless.similarity.data.ids import Ids
 from matchless.similarity.fold_in import FoldIn
 from matchless.similarity.options import Options
 from matchless.similarity.towers.embedder import Embedder
 from matchless.similarity.towers.layers import MLP, IdTable, Linear
-from matchless.similarity.training.history import Run
+from matchless.similarity.training.history import LearningCurve
 
 _KIND = "two-tower model"
 _TOWERS = {tower.__name__: tower for tower in (IdTable, Linear, MLP)}
 _SAVED_OPTIONS = (
     *("dimension", "loss", "graded", "omega", "regularization", "popularity", "feature_scale"),
-    *("max_steps", "seed", "dtype"),
+    *("frequency_scaling", "values", "max_steps", "seed", "dtype"),
 )
 
 
@@ -60,14 +61,27 @@ class Fitted:
         fold_in: Embeds a new row from its pairs.
         history: Every run; the last made the model.
         names: The table's columns that the pairs came from, if they did.
+        feedback: How the pairs' values were read.
     """
 
     rows: Embedded
     cols: Embedded
-    seen: Any
+    seen: sparse.csr_array
     fold_in: FoldIn
-    history: tuple[Run, ...]
+    history: tuple[LearningCurve, ...]
     names: tuple[str, ...]
+    feedback: Feedback
+
+    def row_penalties(self, degrees: np.ndarray) -> np.ndarray:
+        """Return the λ that training would have given to rows with so many pairs."""
+        settings = self.history[-1].settings
+        power = settings.frequency_scaling
+        return settings.regularization * (1.0 + degrees) ** power / self._mean_frequency_weight
+
+    @cached_property
+    def _mean_frequency_weight(self) -> float:
+        power = self.history[-1].settings.frequency_scaling
+        return float(np.mean((1.0 + np.diff(self.seen.indptr)) ** power))
 
     @cached_property
     def typical_row(self) -> np.ndarray:
@@ -89,7 +103,7 @@ def _tower_from_json(saved: dict[str, Any] | None) -> Any:
     return saved and _TOWERS[saved["kind"]](**saved["fields"])
 
 
-def save_fitted(path: str | PathLike[str], fitted: Fitted, options: Options) -> None:
+def save_fitted(path: FilePath, fitted: Fitted, options: Options) -> None:
     """Write ``fitted``, and the options that say what kind of model it is."""
     fold_in = fitted.fold_in
     arrays = {"seen.starts": fitted.seen.indptr, "seen.cols": fitted.seen.indices}
@@ -99,6 +113,7 @@ def save_fitted(path: str | PathLike[str], fitted: Fitted, options: Options) -> 
         "loss": fold_in.loss,
         "history": [asdict(run) for run in fitted.history],
         "names": fitted.names,
+        "feedback": asdict(fitted.feedback),
     }
     for side, each in (("row", fitted.rows), ("col", fitted.cols)):
         ids, embedder, encoder = each.ids.values, each.embedder, each.embedder.encoder
@@ -118,7 +133,7 @@ def save_fitted(path: str | PathLike[str], fitted: Fitted, options: Options) -> 
 
 
 def load_fitted(
-    path: str | PathLike[str], modules: dict[str, nn.Module | None]
+    path: FilePath, modules: dict[str, nn.Module | None]
 ) -> tuple[Fitted, dict[str, Any]]:
     """Return the model and its options. ``modules`` are fresh copies of any that it was made of."""
     arrays, saved = load_model(path, _KIND)
@@ -143,10 +158,11 @@ def load_fitted(
     rows, cols = sides
     pattern = (np.ones(len(arrays["seen.cols"]), bool), arrays["seen.cols"], arrays["seen.starts"])
     seen = sparse.csr_array(pattern, (len(rows.ids), len(cols.ids)))
-    history = tuple(Run.from_json(run) for run in saved["history"])
+    history = tuple(LearningCurve.from_json(run, cols.vectors.shape[1]) for run in saved["history"])
     unobserved = arrays["unobserved.weights"], arrays["unobserved.labels"]
-    fold_in = FoldIn(cols.vectors, *unobserved, saved["loss"], history[-1].settings.regularization)
-    return Fitted(rows, cols, seen, fold_in, history, tuple(saved["names"])), options
+    fold_in = FoldIn(cols.vectors, *unobserved, saved["loss"])
+    feedback = Feedback(**saved.get("feedback", {}))
+    return Fitted(rows, cols, seen, fold_in, history, tuple(saved["names"]), feedback), options
 
 
 def _under(arrays: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:

@@ -10,7 +10,10 @@ from torch import Tensor
 from matchless.similarity.objective.losses import LOSSES
 from matchless.similarity.placement import gramian
 
+# Under the logistic loss Newton's method takes about six steps, so this is only a safeguard.
 _MOST_STEPS = 50
+# The objective is of order one, and float64 cannot show a change that is much less than these.
+_SOLVED, _ROUNDING = 1e-14, 1e-9
 
 
 @dataclass(frozen=True)
@@ -22,46 +25,62 @@ class FoldIn:
         weights: The weight of each column in a typical row that has no pair with it.
         imputed: Its label there.
         loss: The name of the loss.
-        regularization: λ.
     """
 
     columns: np.ndarray
     weights: np.ndarray
     imputed: np.ndarray
     loss: str
-    regularization: float
 
     @cached_property
-    def _everywhere(self) -> tuple[Tensor, Tensor]:
-        """The matrix and right-hand side of the row's problem, were no pair observed."""
-        columns = torch.from_numpy(self.columns)
-        weighted = columns * torch.from_numpy(self.weights)[:, None]
-        matrix = gramian(weighted, columns)
-        matrix.diagonal().add_(self.regularization)
-        return matrix, gramian(weighted, torch.from_numpy(self.imputed)[:, None])[:, 0]
+    def _all_unobserved(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The eigenvalues and eigenvectors of QᵀWQ, and QᵀWỹ in that basis."""
+        columns, weights = torch.from_numpy(self.columns), torch.from_numpy(self.weights)[:, None]
+        values, basis = torch.linalg.eigh(gramian(columns, columns, weights))
+        target = gramian(columns, torch.from_numpy(self.imputed)[:, None], weights)[:, 0]
+        return values.clamp_(min=0), basis, target @ basis
 
-    def __call__(self, cols: np.ndarray, labels: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    def __call__(
+        self,
+        cols: np.ndarray,
+        labels: np.ndarray,
+        confidences: np.ndarray,
+        prior: np.ndarray,
+        penalty: float,
+    ) -> np.ndarray:
         """Return the vector of a row with these pairs, penalised for its distance from ``prior``.
 
         The problem is convex, and under the squared loss one Newton step solves it.
         """
-        loss, (matrix, target) = LOSSES[self.loss], self._everywhere
-        given = (self.columns[cols], self.weights[cols], self.imputed[cols], labels, prior)
-        q, w, imputed, y, p = (torch.tensor(array, dtype=torch.float64) for array in given)
-        matrix = matrix - (q.T * w) @ q
-        target = target - q.T @ (w * imputed) + self.regularization * p
+        loss, (spectrum, basis, target) = LOSSES[self.loss], self._all_unobserved
+        given = self.columns[cols], self.weights[cols], self.imputed[cols], labels, confidences
+        q, w, imputed, y, c, p = (torch.tensor(a, dtype=torch.float64) for a in (*given, prior))
+        q, p, diagonal = q @ basis, p @ basis, spectrum + penalty
+        target = target - (w * imputed) @ q + penalty * p
 
         def value(x: Tensor) -> float:
-            return float(loss.value(y, q @ x).sum() + x @ (0.5 * matrix @ x - target))
+            scores = q @ x
+            observed = c @ loss.value(y, scores) - w @ scores**2 / 2
+            return float(observed + x @ (diagonal * x / 2 - target))
 
         for _ in range(1 if self.loss == "squared" else _MOST_STEPS):
             scores = q @ p
-            gradient = q.T @ loss.slope(y, scores) + matrix @ p - target
-            step = torch.linalg.solve((q.T * loss.curvature(y, scores)) @ q + matrix, gradient)
-            if step @ gradient < 1e-14:
+            gradient = (c * loss.slope(y, scores) - w * scores) @ q + diagonal * p - target
+            step = _solve(diagonal, q, c * loss.curvature(y, scores) - w, gradient)
+            if step @ gradient < _SOLVED:
                 break
-            ceiling = value(p) + 1e-9
-            while value(p - step) > ceiling:
+            highest = value(p) + _ROUNDING
+            while value(p - step) > highest:
                 step /= 2
             p = p - step
-        return p.numpy()
+        return (basis @ p).numpy()
+
+
+def _solve(diagonal: Tensor, q: Tensor, excess: Tensor, target: Tensor) -> Tensor:
+    """Solve (diag(``diagonal``) + qᵀ diag(``excess``) q) x = ``target``."""
+    if len(q) >= len(diagonal):
+        return torch.linalg.solve((q.T * excess) @ q + diagonal.diag(), target)
+    # With fewer pairs than dimensions, Woodbury's identity gives a smaller system.
+    scaled = q / diagonal
+    small = excess[:, None] * (scaled @ q.T) + torch.eye(len(q), dtype=q.dtype)
+    return target / diagonal - torch.linalg.solve(small, excess * (scaled @ target)) @ scaled

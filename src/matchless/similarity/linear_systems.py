@@ -7,8 +7,10 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from matchless.similarity.patterns import pattern_of
 from matchless.similarity.placement import Placement
+
+# The regression is part of a sweep, or of a guess for new entities, so three digits are plenty.
+_RIDGE_TOLERANCE = 1e-3
 
 
 def conjugate_gradients(
@@ -36,13 +38,13 @@ def conjugate_gradients(
     size = first_size = inner(residual, direction)
     for step in range(1, max_steps + 1):
         product = matrix(direction) if step < max_steps else None
-        bend = curvature(direction) if product is None else inner(direction, product)
-        if not (bend > 0 and size > 0):  # The target is zero, or rounding has taken over.
+        along = curvature(direction) if product is None else inner(direction, product)
+        if not (along > 0 and size > 0):  # The target is zero, or rounding has taken over.
             break
-        solution.add_(direction, alpha=size / bend)
+        solution.add_(direction, alpha=size / along)
         if product is None:
             break
-        residual.sub_(product, alpha=size / bend)
+        residual.sub_(product, alpha=size / along)
         del product
         scaled = precondition(residual)
         size, last_size = inner(residual, scaled), size
@@ -60,7 +62,7 @@ class Ridge:
         self._pattern = None
         if sparse.issparse(features):
             features = features.tocsr()
-            self._pattern = pattern_of(features, placement)
+            self._pattern = placement.pattern(features)
         self._values = placement.tensor(features if self._pattern is None else features.data)
         self._diagonal = placement.tensor((features**2).sum(axis=0) + penalty)[:, None]
 
@@ -90,6 +92,6 @@ class Ridge:
             lambda residual: residual / self._diagonal,
             self._inner,
             max_steps,
-            1e-3,
+            _RIDGE_TOLERANCE,
             self._curvature,
         )

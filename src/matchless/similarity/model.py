@@ -1,10 +1,9 @@
 """The two-tower model as users meet it."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from os import PathLike
-from typing import Any, Self
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,16 +13,42 @@ from matchless.costs.retrieval import top_k
 from matchless.runtime.checks import finite_array, whole_number
 from matchless.runtime.errors import InputError, Option
 from matchless.runtime.ranks import rank_and_size
-from matchless.similarity.data.interactions import read_interactions
+from matchless.runtime.run import Run
+from matchless.runtime.types import Array, Device, FilePath, Matrix, Sparse
+from matchless.similarity.data.feedback import Feedback
+from matchless.similarity.data.interactions import Interactions, read_interactions
 from matchless.similarity.fitted import Fitted, load_fitted, save_fitted
 from matchless.similarity.options import Options
 from matchless.similarity.training.fitting import fit
-from matchless.similarity.training.history import Run, Settings
+from matchless.similarity.training.history import LearningCurve, Settings
 from matchless.similarity.training.metrics import Evaluation, ranking_metrics
-from matchless.similarity.training.task import Problem
+from matchless.similarity.training.task import Task
 from matchless.similarity.training.validation import given_split, random_split, unseen
 
-Ranking = tuple[np.ndarray, np.ndarray]
+Ranking: TypeAlias = tuple[np.ndarray, np.ndarray]
+"""Column ids and their scores, with a line for each query, best first."""
+
+Id: TypeAlias = int | str
+IdList: TypeAlias = Id | Iterable[Id] | Array
+"""One id, or several."""
+
+
+class DataFrame(Protocol):
+    """A table of any data-frame library."""
+
+    @property
+    def columns(self) -> Iterable[object]: ...
+
+
+Columns: TypeAlias = FilePath | DataFrame | Mapping[str, Iterable[object]]
+"""A file, a data frame or a dictionary of columns."""
+
+Pairs: TypeAlias = Sparse | Columns | Sequence[Iterable[object]] | Interactions
+"""A sparse matrix, a table, a tuple of columns or a list of pairs."""
+
+Features: TypeAlias = Columns | Matrix | tuple[IdList, Matrix]
+Weights: TypeAlias = Array | Mapping[Id, float]
+Histories: TypeAlias = Sparse | Sequence[Iterable[Id] | Mapping[Id, float]]
 
 
 class TwoTower(Options):
@@ -44,25 +69,23 @@ class TwoTower(Options):
 
     def fit(
         self,
-        interactions: Any,
+        interactions: Pairs,
         *,
         columns: Sequence[str] | None = None,
-        row_features: Any = None,
-        col_features: Any = None,
-        row_weights: Any = None,
-        col_weights: Any = None,
-        imputed: Any = None,
-        validation: Any = 0.2,
-        checkpoint: str | PathLike[str] | None = None,
+        row_features: Features | None = None,
+        col_features: Features | None = None,
+        row_weights: Weights | None = None,
+        col_weights: Weights | None = None,
+        imputed: float | tuple[Array, Array] | None = None,
+        validation: float | Pairs | None = 0.2,
+        checkpoint: FilePath | None = None,
     ) -> Self:
         """Choose the settings on a validation split, then train on all of ``interactions``.
 
-        Under ``torch.distributed``, call it on every rank with the same arguments.
-
         Args:
             interactions: A SciPy sparse matrix, or a table of raw ids: a file, a data frame, a
-                dictionary or tuple of columns, or a list of pairs. A positive value is a like, a
-                negative one a dislike, and zero no pair. A repeated pair counts once.
+                dictionary or tuple of columns, or a list of pairs. The values may be ratings,
+                counts or signs, and ``feedback`` says how they were read. Zero is no pair.
             columns: The table's columns of row ids, column ids and, if any, values. By default the
                 first two, and one called value, label, rating or the like.
             row_features: A table with a column of ids, or ``(ids, matrix)``, or with a sparse
@@ -81,7 +104,7 @@ class TwoTower(Options):
         self.__post_init__()
         pairs = read_interactions(interactions, columns=columns)
         features, weights = (row_features, col_features), (row_weights, col_weights)
-        problem = Problem(self, pairs, features, weights, imputed)
+        task = Task(self, pairs, features, weights, imputed)
         if validation is None or isinstance(validation, numbers.Real):
             if not 0 <= (share := float(validation or 0)) < 1:
                 raise InputError(
@@ -89,13 +112,14 @@ class TwoTower(Options):
                     validation=Option("validation"),
                     value=validation,
                 )
-            whole = problem.rows.learns_from_features, problem.cols.learns_from_features
-            split = random_split(problem.pairs, share, self.seed, whole) if share else None
+            likes = task.feedback.likes(task.pairs.data)
+            entire = task.rows.learns_from_features, task.cols.learns_from_features
+            split = random_split(task.pairs, likes, share, self.seed, entire) if share else None
         else:
             held_out = read_interactions(validation, "validation", columns)
-            aligned = held_out.aligned(problem.rows.ids, problem.cols.ids)
-            split = given_split(problem.pairs, aligned, self.seed)
-        self._state = fit(problem, split, pairs.names, checkpoint)
+            aligned = held_out.on_scale_of(task.feedback).aligned(task.rows.ids, task.cols.ids)
+            split = given_split(task.pairs, aligned > task.feedback.threshold, self.seed)
+        self._state = fit(task, split, pairs.names, checkpoint)
         return self
 
     @property
@@ -130,7 +154,12 @@ class TwoTower(Options):
         return self._fitted.names
 
     @property
-    def history(self) -> tuple[Run, ...]:
+    def feedback(self) -> Feedback:
+        """How the values of the pairs were read. ``print`` it for a sentence."""
+        return self._fitted.feedback
+
+    @property
+    def history(self) -> tuple[LearningCurve, ...]:
         """Every run of the fit. The last made the model, and its ``status`` says why it ended."""
         return self._fitted.history
 
@@ -146,7 +175,12 @@ class TwoTower(Options):
         return tuple(tower if isinstance(tower, nn.Module) else None for tower in towers)
 
     def recommend(
-        self, rows: Any = None, k: int = 10, *, allowed: Any = None, exclude_seen: bool = True
+        self,
+        rows: IdList | None = None,
+        k: int = 10,
+        *,
+        allowed: IdList | None = None,
+        exclude_seen: bool = True,
     ) -> Ranking:
         """Return the best columns for each of ``rows`` (by default all), and their scores.
 
@@ -166,7 +200,12 @@ class TwoTower(Options):
         return self._named(*self._rank(fitted.rows.vectors[chosen], k, allowed, seen))
 
     def recommend_new(
-        self, histories: Any = None, k: int = 10, *, features: Any = None, allowed: Any = None
+        self,
+        histories: Histories | None = None,
+        k: int = 10,
+        *,
+        features: Features | None = None,
+        allowed: IdList | None = None,
     ) -> Ranking:
         """Like ``recommend``, for rows that training never saw. See ``fold_in`` for the inputs."""
         if histories is None:
@@ -176,7 +215,7 @@ class TwoTower(Options):
         pairs = self._histories(histories)
         return self._named(*self._rank(self._fold_in(pairs, features), k, allowed, pairs != 0))
 
-    def similar(self, cols: Any, k: int = 10, *, allowed: Any = None) -> Ranking:
+    def similar(self, cols: IdList, k: int = 10, *, allowed: IdList | None = None) -> Ranking:
         """Return the other columns nearest to each of ``cols``, and their cosines."""
         side = self._fitted.cols
         chosen = side.ids.positions(cols, "cols")
@@ -185,15 +224,15 @@ class TwoTower(Options):
         queries = side.directions[chosen]
         return self._named(*self._rank(queries, k, allowed, itself, side.directions))
 
-    def embed_rows(self, features: Any) -> np.ndarray:
+    def embed_rows(self, features: Features) -> np.ndarray:
         """Return embeddings of new rows from features alone: a table or a matrix, as in ``fit``."""
         return self._fitted.rows.embed(features)
 
-    def embed_cols(self, features: Any) -> np.ndarray:
+    def embed_cols(self, features: Features) -> np.ndarray:
         """Return embeddings of new columns from features alone."""
         return self._fitted.cols.embed(features)
 
-    def fold_in(self, histories: Any, *, features: Any = None) -> np.ndarray:
+    def fold_in(self, histories: Histories, *, features: Features | None = None) -> np.ndarray:
         """Return the embeddings that minimise the objective for new rows, without retraining.
 
         Args:
@@ -205,17 +244,17 @@ class TwoTower(Options):
 
     def evaluate(
         self,
-        test: Any,
+        test: Pairs,
         k: int = 10,
         *,
         columns: Sequence[str] | None = None,
-        exclude: Any = None,
-        allowed: Any = None,
+        exclude: Pairs | None = None,
+        allowed: IdList | None = None,
     ) -> Evaluation:
         """Return MAP, recall and NDCG of each row's first ``k`` recommendations.
 
         Args:
-            test: Held-out pairs, in any form that ``fit`` takes. Only positive ones count.
+            test: Held-out pairs, in any form that ``fit`` takes. Only likes count.
             k: The length of each list.
             columns: As in ``fit``. By default the columns trained on, if the table has them.
             exclude: More pairs to leave out of the lists, such as those of a validation set.
@@ -226,9 +265,11 @@ class TwoTower(Options):
         if exclude is not None:
             more = read_interactions(exclude, "exclude", columns, fitted.names)
             seen = seen + (more.aligned(rows, cols) != 0)
-        pairs = read_interactions(test, "test", columns, fitted.names)
+        pairs = read_interactions(test, "test", columns, fitted.names).on_scale_of(fitted.feedback)
+        if not (liked := pairs.values > fitted.feedback.threshold).nnz:
+            raise InputError(f"test has no like, where the values are {fitted.feedback}.")
         everything = cols.extended(pairs.cols)  # Unknown columns stay, as misses.
-        wanted = pairs.aligned(rows, everything) > 0
+        wanted = pairs.aligned(rows, everything) > fitted.feedback.threshold
         if allowed is not None:
             inside = np.zeros(len(everything), bool)
             inside[cols.positions(allowed, "allowed")] = True
@@ -237,33 +278,43 @@ class TwoTower(Options):
         new = unseen(wanted, sparse.csr_array((seen.data, seen.indices, seen.indptr), shape))
         if len(chosen := np.flatnonzero(np.diff(new.indptr))) == 0:
             cause = "were all trained on" if wanted.nnz else "have no row that the model knows"
-            raise InputError(f"there is nothing to evaluate: the positive pairs of test {cause}.")
+            raise InputError(f"there is nothing to evaluate: the likes in test {cause}.")
         ranked, _ = self._rank(fitted.rows.vectors[chosen], k, allowed, seen[chosen])
-        unknown = (rows.find(pairs.rows.values) < 0) & (np.diff((pairs.values > 0).indptr) > 0)
+        unknown = (rows.find(pairs.rows.values) < 0) & (np.diff(liked.indptr) > 0)
         scores = ranking_metrics(ranked, new[chosen], k)
         return replace(scores, unknown_rows=int(unknown.sum()), seen_pairs=wanted.nnz - new.nnz)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the model atomically. Under ``torch.distributed`` only rank 0 writes."""
-        if rank_and_size()[0] == 0:
+    def save(self, path: FilePath) -> None:
+        """Write the model atomically. With ``distributed=True`` only rank 0 writes."""
+        if not self.distributed or rank_and_size()[0] == 0:
             save_fitted(path, self._fitted, self)
 
     @classmethod
     def load(
         cls,
-        path: str | PathLike[str],
+        path: FilePath,
         *,
         row_tower: nn.Module | None = None,
         col_tower: nn.Module | None = None,
+        device: Device = None,
+        threads: int | None = None,
     ) -> Self:
-        """Read a saved model. No code is saved: to embed with a module again, pass a new one."""
+        """Read a saved model, which then ranks on ``device`` with at most ``threads``.
+
+        No code is saved: to embed with a module again, pass a new one as its tower.
+        """
         fitted, options = load_fitted(path, {"row": row_tower, "col": col_tower})
-        model = cls(**options)
+        model = cls(**options, device=device, threads=threads)
         model._state = fitted
         return model
 
     def _rank(
-        self, queries: np.ndarray, k: int, allowed: Any, exclude: Any, items: Any = None
+        self,
+        queries: np.ndarray,
+        k: int,
+        allowed: IdList | None,
+        exclude: Any,
+        items: np.ndarray | None = None,
     ) -> Ranking:
         """Return positions and scores."""
         cols, k = self._fitted.cols, whole_number(k, "k", least=1)
@@ -283,22 +334,22 @@ class TwoTower(Options):
         return self._fitted.cols.ids.at(positions), scores
 
     def _histories(self, histories: Any) -> Any:
-        """Return the labels of new rows as a CSR matrix."""
-        cols = self._fitted.cols.ids
-        if not sparse.issparse(histories):
+        """Return the values of new rows as a CSR matrix."""
+        cols, like = self._fitted.cols.ids, self.feedback.scale
+        if not (is_matrix := sparse.issparse(histories)):
             if not np.iterable(histories) or any(
                 isinstance(history, str) or not np.iterable(history) for history in histories
             ):
                 raise InputError("histories must be a list with a list of ids for each new row.")
-            rows = [h if isinstance(h, Mapping) else dict.fromkeys(h, 1.0) for h in histories]
+            rows = [h if isinstance(h, Mapping) else dict.fromkeys(h, like) for h in histories]
             places = cols.positions([col for row in rows for col in row], "histories")
             values = finite_array([v for row in rows for v in row.values()], "histories", ndim=1)
             starts = np.cumsum([0, *map(len, rows)])
             histories = sparse.csr_array((values, places, starts), (len(rows), len(cols)))
         if histories.shape[-1] != len(cols):
             raise InputError(f"histories must have {len(cols):,} columns: {histories.shape}.")
-        values = read_interactions(histories, "histories").values
-        return values if self.graded else values.sign()
+        pairs = read_interactions(histories, "histories")
+        return (pairs.on_scale_of(self.feedback) if is_matrix else pairs).values
 
     def _fold_in(self, pairs: Any, features: Any) -> np.ndarray:
         fitted = self._fitted
@@ -306,10 +357,16 @@ class TwoTower(Options):
             result = np.zeros((pairs.shape[0], fitted.cols.vectors.shape[1]))
         elif len(result := self.embed_rows(features)) != pairs.shape[0]:
             raise InputError(f"there are {pairs.shape[0]} histories, but {len(result)} features.")
-        for row in range(len(result)):
-            own = slice(pairs.indptr[row], pairs.indptr[row + 1])
-            if own.stop > own.start:
-                result[row] = fitted.fold_in(pairs.indices[own], pairs.data[own], result[row])
-            elif features is None:
-                result[row] = fitted.typical_row
+        labels = pairs.data if self.graded else fitted.feedback.labels(pairs.data)
+        confidences = None if self.graded else fitted.feedback.confidences(pairs.data)
+        if confidences is None:
+            confidences = np.ones(pairs.nnz)
+        with Run(self.threads) as run, run.limit_libraries():
+            for row, penalty in enumerate(fitted.row_penalties(np.diff(pairs.indptr))):
+                own = slice(pairs.indptr[row], pairs.indptr[row + 1])
+                if own.stop > own.start:
+                    known = pairs.indices[own], labels[own], confidences[own]
+                    result[row] = fitted.fold_in(*known, result[row], penalty)
+                elif features is None:
+                    result[row] = fitted.typical_row
         return result.astype(fitted.cols.vectors.dtype)

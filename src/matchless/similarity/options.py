@@ -1,12 +1,14 @@
 """What a two-tower model is to be, and how it is to be trained."""
 
+import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 from torch import nn
 
 from matchless.runtime.checks import real_number, whole_number
 from matchless.runtime.errors import InputError, InputTypeError, Option
+from matchless.runtime.types import Device
+from matchless.similarity.data.feedback import KINDS
 from matchless.similarity.objective.losses import LOSSES
 from matchless.similarity.optimizers.alternating import Alternating
 from matchless.similarity.optimizers.descent import GradientDescent, Newton, Optimizer
@@ -22,6 +24,7 @@ OPTIMIZERS: dict[str, Optimizer] = {
     "sampling": Sampling(),
     "sogram": SOGram(),
 }
+# The Gramians and their decompositions would take gigabytes and minutes beyond this.
 _MOST_DIMENSIONS = 8192
 
 
@@ -30,22 +33,28 @@ class Options:
     """The arguments of ``TwoTower``. Each ``None`` is chosen for you.
 
     Attributes:
-        dimension: The length of an embedding: 64, or what a module returns.
+        dimension: The length of an embedding. It is searched for with linear towers, and is
+            otherwise 64 or what a module returns.
         row_tower: ``IdTable()``, ``Linear()``, ``MLP()`` or a ``torch.nn.Module``, of which a copy
             is trained. By default ``Linear()`` with features, and ``IdTable()`` without.
         col_tower: Likewise. To share weights, give both sides the same module.
         loss: ``"squared"``, the default for linear towers, or ``"logistic"``.
-        graded: Fit the pairs' values, under the squared loss, and not just their signs.
-        omega: The weight of an unobserved pair, where an observed one has weight one.
+        values: What the pairs' values are: ``"ratings"``, of which those above the middle of the
+            scale are likes; ``"counts"``, which are confidences; or ``"signs"``. By default their
+            heading decides, or else their distribution.
+        graded: Fit the pairs' values themselves, under the squared loss.
+        omega: The weight of an unobserved pair, where a plain like has weight one.
         regularization: λ in ½λ‖θ‖². The loss is a sum over pairs, not a mean. If this and ``omega``
             are both given, nothing is searched for, and validation only decides when to stop.
         popularity: Unobserved pairs of a column with c observed ones weigh in proportion to
+            (1 + c) to this power.
+        frequency_scaling: The id vector of an entity with c pairs is penalised in proportion to
             (1 + c) to this power.
         feature_scale: How freely a built-in tower uses its features, against its ids.
         optimizer: ``"newton"``, ``"alternating"``, ``"gd"``, ``"sampling"``, ``"sogram"``, or an
             instance of their classes. By default alternating where it applies, and else Newton.
         max_steps: The most steps of any one run.
-        time_limit: Seconds for the whole fit. It is looked at between steps.
+        time_limit: Seconds for the whole fit. It is checked between steps.
         seed: Decides the starting point and the validation split.
         device: ``"cpu"`` or ``"cuda"``.
         host_cache: On a GPU, keep parameters, embeddings and pairs in host memory and run only the
@@ -53,6 +62,8 @@ class Options:
         chunk_size: How many entities a tower takes at once. It changes memory, not results.
         dtype: ``"float32"`` or ``"float64"``.
         threads: How many CPU threads to use.
+        distributed: Whether the ranks of ``torch.distributed`` share the fit. Each must then call
+            ``fit`` with the same arguments.
         progress: Whether to show a bar; by default only in a terminal.
     """
 
@@ -61,20 +72,23 @@ class Options:
     row_tower: Tower | None = None
     col_tower: Tower | None = None
     loss: str | None = None
+    values: str | None = None
     graded: bool = False
     omega: float | None = None
     regularization: float | None = None
     popularity: float | None = None
+    frequency_scaling: float | None = None
     feature_scale: float | None = None
     optimizer: str | Optimizer | None = None
     max_steps: int | None = None
     time_limit: float | None = None
     seed: int = 0
-    device: Any = None
+    device: Device = None
     host_cache: bool | None = None
     chunk_size: int | None = None
     dtype: str = "float32"
     threads: int | None = None
+    distributed: bool = False
     progress: bool | None = None
 
     def __post_init__(self) -> None:
@@ -82,11 +96,14 @@ class Options:
         for name in ("dimension", "max_steps", "chunk_size", "threads"):
             if getattr(self, name) is not None:
                 setattr(self, name, whole_number(getattr(self, name), name, least=1))
-        for name in ("omega", "regularization", "feature_scale", "time_limit"):
+        for name in ("omega", "regularization", "feature_scale"):
             if getattr(self, name) is not None:
                 setattr(self, name, real_number(getattr(self, name), name, least=0))
-        if self.popularity is not None:
-            self.popularity = real_number(self.popularity, "popularity")
+        for name in ("popularity", "frequency_scaling"):
+            if getattr(self, name) is not None:
+                setattr(self, name, real_number(getattr(self, name), name))
+        if self.time_limit not in (None, math.inf):
+            real_number(self.time_limit, "time_limit", least=0)
         if self.regularization == 0:
             raise InputError(
                 "{regularization} must be above 0, or no one solution is the best.",
@@ -106,6 +123,8 @@ class Options:
                     f"but is {getattr(self, name)!r}."
                 )
         _choose(self.dtype, "dtype", ("float32", "float64"))
+        if self.values is not None:
+            _choose(self.values, "values", KINDS)
         if self.loss is not None:
             _choose(self.loss, "loss", tuple(LOSSES))
         if self.optimizer is not None and not hasattr(self.optimizer, "steps"):
@@ -117,7 +136,7 @@ class Options:
             )
 
 
-def _choose(value: Any, name: str, choices: tuple[str, ...]) -> None:
+def _choose(value: object, name: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise InputError(
             "{option} must be one of {choices}, but is {value!r}.",

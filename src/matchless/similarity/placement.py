@@ -4,14 +4,20 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from matchless.runtime.ranks import rank_and_size, share
+from matchless.runtime.ranks import share
 from matchless.runtime.threads import Workers, spans
+from matchless.tensors.sparse import Pattern, Positions, host_zeros, pattern_of
 
 CPU = torch.device("cpu")
+CACHED_ROWS = 1 << 12
+"""This many embeddings stay in the cache, and a float32 sum over them keeps its digits."""
+# A GPU needs longer pieces to be kept busy, and sums them in float64.
+_GPU_ROWS = 1 << 17
+# Likewise for the terms of an inner product. A GPU adds them up in a tree, which loses little.
+_CPU_TERMS, _GPU_TERMS = 1 << 16, 1 << 28
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,8 @@ class Placement:
         dtype: The type of parameters and embeddings. Gramians and sums are always float64.
         chunk_size: How many entities a tower takes at once, or ``None`` to go by its width.
         workers: Threads for the sparse work on the host.
-        ranks: This process's rank, and the number of ranks.
+        rank: This process's place among those that share the fit.
+        ranks: How many share it.
     """
 
     device: torch.device = CPU
@@ -33,7 +40,8 @@ class Placement:
     dtype: torch.dtype = torch.float32
     chunk_size: int | None = None
     workers: Workers = field(default_factory=lambda: Workers(1))
-    ranks: tuple[int, int] = field(default_factory=rank_and_size)
+    rank: int = 0
+    ranks: int = 1
 
     def tensor(self, values: Any) -> Tensor:
         """Return numbers as a tensor in the store."""
@@ -41,21 +49,21 @@ class Placement:
 
     def zeros(self, *shape: int) -> Tensor:
         """Return zeros in the store."""
-        if self.store.type == "cpu" and math.prod(shape) > 1 << 20:
-            # NumPy asks for huge pages, which make a fresh array several times cheaper to fill.
-            size = math.prod(shape) * self.dtype.itemsize
-            room = np.zeros(size + 64, np.uint8)
-            start = -room.ctypes.data % 64  # A row then spans as few cache lines as it can.
-            return torch.from_numpy(room[start : start + size]).view(self.dtype).view(shape)
+        if self.store.type == "cpu":
+            return host_zeros(shape, self.dtype)
         return torch.zeros(shape, dtype=self.dtype, device=self.store)
+
+    def pattern(self, matrix: Positions) -> Pattern:
+        """Return the positions of a CSR matrix, for sparse products in the store."""
+        return pattern_of(matrix, self.store, self.workers)
 
     def own(self, count: int) -> slice:
         """Return this rank's share of ``count`` entities."""
-        return share(count, *self.ranks)
+        return share(count, self.rank, self.ranks)
 
     def total(self, part: Tensor) -> Tensor:
         """Return the sum of ``part`` over all ranks. ``part`` itself may be overwritten."""
-        if self.ranks[1] == 1:
+        if self.ranks == 1:
             return part
         # NCCL carries only GPU tensors, and gloo carries any through the host.
         carrier = self.device if "nccl" in torch.distributed.get_backend() else CPU
@@ -65,14 +73,14 @@ class Placement:
 
     def agree(self, number: float) -> float:
         """Return rank 0's ``number``, so that every rank takes the same branch on it."""
-        if self.ranks[1] == 1:
+        if self.ranks == 1:
             return number
-        mine = number if self.ranks[0] == 0 else 0.0
+        mine = number if self.rank == 0 else 0.0
         return float(self.total(torch.tensor(mine, dtype=torch.float64)))
 
     def assemble(self, part: Tensor, count: int) -> Tensor:
         """Return all ``count`` rows, of which each rank holds its own share."""
-        if self.ranks[1] == 1:
+        if self.ranks == 1:
             return part
         whole = part.new_zeros(count, *part.shape[1:])
         whole[self.own(count)] = part
@@ -80,16 +88,17 @@ class Placement:
 
     def inner(self, x: Tensor, y: Tensor) -> float:
         """Return the inner product of two vectors that every rank holds."""
-        step = 1 << 16 if x.is_cpu else 1 << 28  # A long float32 sum loses its small terms.
+        step = _CPU_TERMS if x.is_cpu else _GPU_TERMS
         return self.agree(math.fsum(float(x[s] @ y[s]) for s in spans(len(x), step)))
 
 
-def gramian(x: Tensor, y: Tensor) -> Tensor:
-    """Return ``xᵀy`` in float64.
+def gramian(x: Tensor, y: Tensor, weights: Tensor | None = None) -> Tensor:
+    """Return ``xᵀy`` in float64, with each row's term times its entry in the column ``weights``.
 
     The objective is a difference of such terms, so no long sum is left to float32 or to TF32.
     """
     result = torch.zeros(x.shape[1], y.shape[1], dtype=torch.float64, device=x.device)
-    for rows in spans(len(x), 1 << 12 if x.is_cpu else 1 << 17):
-        result += x[rows].T @ y[rows] if x.is_cpu else x[rows].double().T @ y[rows].double()
+    for rows in spans(len(x), CACHED_ROWS if x.is_cpu else _GPU_ROWS):
+        piece = y[rows] if weights is None else y[rows] * weights[rows]
+        result += x[rows].T @ piece if x.is_cpu else x[rows].double().T @ piece.double()
     return result

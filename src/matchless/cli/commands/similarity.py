@@ -52,11 +52,17 @@ class PlacementFlags:
 class TrainingFlags:
     """Arguments of ``TwoTower``, under the same names."""
 
-    dimension: Annotated[int, Option(min=1, metavar="N", help="Of the embeddings.")] = 64
+    dimension: Annotated[
+        int | None, Option(min=1, metavar="N", help="Of the embeddings. Default: searched.")
+    ] = None
+    values: Annotated[
+        str | None,
+        Option(metavar="KIND", help="ratings, counts or signs. Default: as they suggest."),
+    ] = None
     loss: Annotated[str | None, Option(metavar="squared|logistic", help="Default: by tower.")] = (
         None
     )
-    graded: Annotated[bool, Option("--graded", help="Fit the values, not only signs.")] = False
+    graded: Annotated[bool, Option("--graded", help="Fit the values themselves.")] = False
     omega: Annotated[
         float | None, Option(metavar="X", help="Weight of an unobserved pair. Default: searched.")
     ] = None
@@ -147,7 +153,7 @@ def recommend(
     rows = rows or None
     if rows_from is not None:
         rows = [*(rows or ()), *_id_list(rows_from, loaded)]
-    allowed = allow and _id_list(allow, loaded)
+    allowed = _id_list(allow, loaded) if allow else None
     ids, scores = loaded.recommend(rows, k, allowed=allowed, exclude_seen=not include_seen)
     asked = np.array(rows).astype(loaded.row_ids.dtype) if rows else loaded.row_ids
     filled = np.nonzero(np.isfinite(scores))
@@ -172,7 +178,7 @@ def evaluate(
     from matchless.files.output import write_table
 
     loaded = _load(model, machine)
-    allowed = allow and _id_list(allow, loaded)
+    allowed = _id_list(allow, loaded) if allow else None
     scores = loaded.evaluate(test, k, columns=_names(columns), exclude=exclude, allowed=allowed)
     write_table({name: [round(value, 6)] for name, value in asdict(scores).items()}, output)
 
@@ -184,9 +190,7 @@ def _names(columns: str | None) -> list[str] | None:
 def _load(path: Path, machine: PlacementFlags) -> "TwoTower":
     from matchless.similarity import TwoTower
 
-    model = TwoTower.load(path)
-    model.device, model.threads = machine.device, machine.threads
-    return model
+    return TwoTower.load(path, device=machine.device, threads=machine.threads)
 
 
 def _id_list(path: Path, model: "TwoTower") -> list[str]:
@@ -206,6 +210,7 @@ def _process_group(model: "TwoTower") -> Iterator[int]:
     if not distributed.is_available() or not distributed.is_torchelastic_launched():
         yield 0
         return
+    model.distributed = True
     if model.device == "cuda":
         model.device = f"cuda:{os.environ['LOCAL_RANK']}"
     distributed.init_process_group("nccl" if model.device not in (None, "cpu") else "gloo")
@@ -217,14 +222,17 @@ def _process_group(model: "TwoTower") -> Iterator[int]:
 
 def _summary(model: "TwoTower", pairs: int) -> str:
     (*trials, final), names = model.history, model.columns
-    values = f", with values from {names[2]!r}" if len(names) > 2 else ""
-    settings = ", ".join(f"{name} {value:.3g}" for name, value in asdict(final.settings).items())
+    values = ""
+    if len(names) > 2 or model.feedback.kind != "signs":
+        source = f"the values in {names[2]!r}" if len(names) > 2 else "repeated pairs"
+        values = f"Read {source} as {'labels to fit' if model.graded else model.feedback}.\n"
+    settings = ", ".join(f"{name} {value:.4g}" for name, value in asdict(final.settings).items())
     chosen = "Not validated"
     if scored := [run for run in trials if run.settings == final.settings]:
         chosen = f"Best of {len(trials)} trials, with validation NDCG@20 {scored[0].score:.4f}"
     return (
         f"Learned from {pairs:,} pairs of {len(model.row_ids):,} rows ({names[0]!r}) and "
-        f"{len(model.col_ids):,} columns ({names[1]!r}){values}.\n"
+        f"{len(model.col_ids):,} columns ({names[1]!r}).\n{values}"
         f"{chosen}: {settings}.\nFinal run: {final.checks[-1].step} steps, {final.status}."
     )
 

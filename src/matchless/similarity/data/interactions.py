@@ -1,19 +1,20 @@
 """Observed pairs, from a sparse matrix or from a table of raw ids."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from matchless.files.tables import read_table
+from matchless.files.tables import name_key, read_table
 from matchless.runtime.errors import InputError, InputTypeError, Option
+from matchless.similarity.data.feedback import KIND_OF_HEADING, Feedback, feedback_of, kind_of
 from matchless.similarity.data.frames import Frame, is_table
 from matchless.similarity.data.ids import Ids
 
-_VALUE_NAMES = ("value", "label", "rating", "weight", "score", "count", "liked", "clicked")
+# Each entity needs an embedding, so a side longer than this could not be trained on any machine.
 _MOST_ENTITIES = 200_000_000
 
 
@@ -26,20 +27,57 @@ class Interactions:
         cols: The id of each column.
         values: A CSR matrix with sorted indices, and no duplicates or zeros.
         names: The columns that were read, if this came from a table.
+        repeats: How many of the table's lines each value is the mean of, if ever more than one.
     """
 
     rows: Ids
     cols: Ids
-    values: Any
+    values: sparse.csr_array
     names: tuple[str, ...] = ()
+    repeats: np.ndarray | None = None
 
-    def aligned(self, rows: Ids, cols: Ids) -> Any:
+    @property
+    def _stated_kind(self) -> str | None:
+        """The kind of values that their heading names."""
+        kinds = {name_key(heading): kind for heading, kind in KIND_OF_HEADING.items()}
+        return kinds.get(name_key(self.names[2])) if len(self.names) > 2 else None
+
+    def for_training(self, kind: str | None) -> tuple["Interactions", Feedback]:
+        """Return the pairs and how to read their values: as ``kind``, or as they suggest."""
+        if not (self.values.data > 0).any():
+            raise InputError("interactions has no pair with a positive value to learn from.")
+        kind = kind or kind_of(self.values.data, self._stated_kind)
+        pairs = self
+        if kind == "counts" and self.repeats is not None:
+            pairs = self._with_values(self.values.data * self.repeats)
+        feedback = feedback_of(pairs.values.data, kind)
+        if not feedback.likes(pairs.values.data).any():
+            raise InputError(
+                "interactions has no like to learn from, read as {read}.", read=feedback
+            )
+        return pairs, feedback
+
+    def on_scale_of(self, feedback: Feedback) -> "Interactions":
+        """Return pairs that come after training. A bare 1 is a like, whatever the model's scale."""
+        if self._stated_kind in (None, "signs") and (np.abs(self.values.data) == 1).all():
+            return self._with_values(self.values.data * np.float32(feedback.scale))
+        return self
+
+    def _with_values(self, values: np.ndarray) -> "Interactions":
+        return replace(self, values=with_entries(self.values, values), repeats=None)
+
+    def aligned(self, rows: Ids, cols: Ids) -> sparse.csr_array:
         """Return ``values`` with the given rows and columns. Pairs outside them are dropped."""
         entries = self.values.tocoo()
         i, j = rows.find(self.rows.values)[entries.row], cols.find(self.cols.values)[entries.col]
         known = (i >= 0) & (j >= 0)
         shape = (len(rows), len(cols))
         return sparse.csr_array((entries.data[known], (i[known], j[known])), shape)
+
+
+def with_entries(matrix: sparse.csr_array, entries: np.ndarray) -> sparse.csr_array:
+    """Return a matrix with other ``entries``, which shares the pattern of ``matrix``."""
+    return sparse.csr_array((entries, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def read_interactions(
@@ -127,7 +165,7 @@ def _from_table(frame: Frame, columns: Sequence[str] | None) -> Interactions:
         raise InputError(f"{frame.label} needs two columns of ids, but has only {frame.names}.")
     else:
         places = range(min(frame.first, len(frame.names) - 2), len(frame.names))
-        named = [p for p in map(frame.find, _VALUE_NAMES) if p is not None and p in places]
+        named = [p for p in map(frame.find, KIND_OF_HEADING) if p is not None and p in places]
         others = [p for p in places if p not in named]
         chosen = list(others if len(others) >= 2 else places)[:2]
         chosen += [p for p in named if p not in chosen][:1]
@@ -137,10 +175,12 @@ def _from_table(frame: Frame, columns: Sequence[str] | None) -> Interactions:
     sums = values
     if len(chosen) == 3:
         sums = sparse.csr_array((frame.numbers(chosen[2]), (i, j)), shape)
+    lines = values.data
     with np.errstate(over="ignore"):
-        values.data = (sums.data / values.data).astype(np.float32)
+        values.data = (sums.data / lines).astype(np.float32)
+    repeats = lines[values.data != 0] if values.nnz < len(i) else None
     names = tuple(frame.names[position] for position in chosen)
-    return _checked(Interactions(rows, cols, values, names), frame.label)
+    return _checked(Interactions(rows, cols, values, names, repeats), frame.label)
 
 
 def _checked(pairs: Interactions, name: str) -> Interactions:

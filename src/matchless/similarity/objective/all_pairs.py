@@ -1,23 +1,22 @@
 """The loss over all m × n pairs, its gradient and its Gauss-Newton product, with no m × n term.
 
-With scores ŷ = p·q, imputed labels ỹ = p̃·q̃ and weights w = ω·a·b, the objective is
+With scores ŷ = p·q, confidences c, imputed labels ỹ = p̃·q̃ and weights w = ω·a·b, the objective is
 
-    Σ_observed ℓ(y, ŷ) + Σ_unobserved ½ w (ỹ − ŷ)² + ½ λ ‖θ‖².
+    Σ_observed c ℓ(y, ŷ) + Σ_unobserved ½ w (ỹ − ŷ)² + ½ λ ‖θ‖².
 
 The second sum is taken over all pairs, where it is a product of k × k Gramians, and its observed
 part is taken off again (Yuan, Li, Quan and Lin, KDD 2021).
 """
 
 from functools import cached_property
-from typing import Any
 
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from matchless.similarity.objective.losses import Loss
-from matchless.similarity.objective.sides import Embedding, Side
-from matchless.similarity.patterns import pattern_of
-from matchless.similarity.towers.base import Blocks, Layout
+from matchless.similarity.objective.shards import Embedding, Shard
+from matchless.similarity.towers.base import Blocks, Layout, Selection
 
 
 class Objective:
@@ -30,18 +29,30 @@ class Objective:
         loss: ℓ.
         omega: ω.
         regularization: λ.
+        confidences: c, as a matrix with the pattern of ``pairs``, or ``None`` for ones.
     """
 
     def __init__(
-        self, pairs: Any, left: Side, right: Side, loss: Loss, omega: float, regularization: float
+        self,
+        pairs: sparse.csr_array,
+        left: Shard,
+        right: Shard,
+        loss: Loss,
+        omega: float,
+        regularization: float,
+        confidences: sparse.csr_array | None = None,
     ) -> None:
-        self.pairs, self.left, self.right = pairs, left, right
+        self.pairs, self.confidences, self.left, self.right = pairs, confidences, left, right
         self.loss, self.omega, self.regularization = loss, omega, regularization
         self.placement = placement = left.placement
         self.layout = Layout(left.network, right.network)
-        own = pairs if placement.ranks[1] == 1 else pairs[left.own]
-        self.pattern = pattern_of(own, placement)
+        own = pairs if placement.ranks == 1 else pairs[left.own]
+        self.pattern = placement.pattern(own)
         self.labels = placement.tensor(own.data)
+        self._confidences = None
+        if confidences is not None:
+            own = confidences if placement.ranks == 1 else confidences[left.own]
+            self._confidences = placement.tensor(own.data)
         self.pair_weights = self.pattern.dots(left.weights[left.own], right.weights).mul_(omega)
         self.pair_imputed = self.pattern.dots(left.imputed[left.own], right.imputed)
 
@@ -49,7 +60,7 @@ class Objective:
         """Return random parameters: all zeros would be a stationary point."""
         theta = self.placement.zeros(self.layout.size)
         generator = torch.Generator().manual_seed(seed)
-        if self.placement.ranks[0] == 0:  # Each rank may have drawn its modules' weights anew.
+        if self.placement.rank == 0:  # Each rank may have drawn its modules' weights anew.
             for side in (self.left, self.right):
                 side.network.initialize(self.layout.split(theta), generator)
         return self.placement.total(theta)
@@ -64,17 +75,26 @@ class Objective:
         square = (left.gramian * right.gramian).sum()
         return self.omega * (0.5 * (constant + square) - (left.cross * right.cross).sum())
 
-    def slopes(self, scores: Tensor, chosen: Any = slice(None)) -> Tensor:
-        """Return X = ℓ' − w (ŷ − ỹ) on the ``chosen`` observed pairs, given their scores."""
-        slopes = self.loss.slope(self.labels[chosen], scores)
+    def weigh(self, terms: Tensor, chosen: Selection = slice(None)) -> Tensor:
+        """Multiply a term for each of the ``chosen`` observed pairs by its confidence, in place."""
+        return terms if self._confidences is None else terms.mul_(self._confidences[chosen])
+
+    def slopes(self, scores: Tensor, chosen: Selection = slice(None)) -> Tensor:
+        """Return X = c ℓ' − w (ŷ − ỹ) on the ``chosen`` observed pairs, given their scores."""
+        slopes = self.weigh(self.loss.slope(self.labels[chosen], scores), chosen)
         return slopes.addcmul_(self.pair_weights[chosen], self.pair_imputed[chosen] - scores)
 
     def pull(
-        self, side: Embedding, observed: Tensor, gramian: Tensor, cross: Tensor, gradient: Blocks
+        self,
+        embedding: Embedding,
+        observed: Tensor,
+        gramian: Tensor,
+        cross: Tensor,
+        gradient: Blocks,
     ) -> None:
         """Add one side's part of the gradient, given XQ and the other side's two Gramians."""
-        imputed = side.side.imputed[side.side.own]
-        side.pull(observed, self.omega * gramian, (imputed, -self.omega * cross), gradient)
+        imputed = embedding.shard.imputed[embedding.shard.own]
+        embedding.pull(observed, self.omega * gramian, (imputed, -self.omega * cross), gradient)
 
 
 class Point:
@@ -96,7 +116,7 @@ class Point:
     def value(self) -> float:
         """The objective."""
         objective, placement = self.objective, self.objective.placement
-        terms = objective.loss.value(objective.labels, self.scores)
+        terms = objective.weigh(objective.loss.value(objective.labels, self.scores))
         terms.addcmul_(
             objective.pair_weights, (objective.pair_imputed - self.scores).square_(), value=-0.5
         )
@@ -107,9 +127,10 @@ class Point:
 
     @cached_property
     def excess(self) -> Tensor:
-        """ℓ'' − w on this rank's observed pairs. It may be negative, and must not be clipped."""
+        """c ℓ'' − w on this rank's observed pairs. It may be negative, and must not be clipped."""
         objective = self.objective
-        return objective.loss.curvature(objective.labels, self.scores).sub_(objective.pair_weights)
+        curvatures = objective.loss.curvature(objective.labels, self.scores)
+        return objective.weigh(curvatures).sub_(objective.pair_weights)
 
     def to_columns(self, values: Tensor, left: Tensor) -> Tensor:
         """Return XᵀP for this rank's columns, where X holds ``values`` and P is ``left``."""
@@ -144,7 +165,7 @@ class Point:
         (w, left_mixed), (h, right_mixed) = left.push(moves), right.push(moves)
         observed = self._score_changes(w, h).square_().mul_(self.excess).sum(dtype=torch.float64)
         everywhere = 2 * left_mixed * right_mixed.T
-        everywhere += left.side.gramian(w) * right.gramian + right.side.gramian(h) * left.gramian
+        everywhere += left.shard.gramian(w) * right.gramian + right.shard.gramian(h) * left.gramian
         data = float(placement.total(observed)) + objective.omega * float(everywhere.sum())
         penalty = objective.regularization * placement.inner(direction, direction)
         return placement.agree(data) + penalty

@@ -1,40 +1,51 @@
 """Alternating least squares, for linear towers with ids under the squared loss.
 
-With one side held still, each entity of the other has a k × k problem of its own. Three things make
-a sweep count for more than a textbook one:
+With one side held still, each entity of the other has a least-squares problem of its own. Four
+things make a sweep count for more than a textbook one:
 
-- The scores do not change when P is multiplied by a matrix and Q by its inverse transpose. Each
-  sweep picks the matrix that makes the penalty least, which plain sweeps only creep towards.
-- The same freedom turns the other side's Gramian into a diagonal, so that a step of conjugate
-  gradients costs k for an entity, not k².
+- Long embeddings are taken a block of coordinates at a time, as in iALS++ (Rendle, Krichene, Zhang
+  and Koren, 2021). The other blocks then act only through two matrix products.
+- The scores do not change when a block of P is multiplied by a matrix and that of Q by its inverse
+  transpose. Each sweep picks the matrix that makes the penalty least, which plain sweeps only
+  creep towards.
+- The same freedom makes the other side's Gramian diagonal, so that a step of conjugate gradients
+  costs as much as the block is wide, and not the square of that.
 - Steps are over-relaxed. Any factor below 2 still lowers the objective.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from matchless.runtime.errors import InputError, Option
 from matchless.runtime.kernel import summing_kernel
+from matchless.runtime.threads import spans
 from matchless.similarity.linear_systems import Ridge
 from matchless.similarity.objective.all_pairs import Objective
 from matchless.similarity.objective.losses import SQUARED
-from matchless.similarity.objective.sides import Side
 from matchless.similarity.optimizers.descent import Iterate
-from matchless.similarity.patterns import HostPattern
-from matchless.similarity.placement import gramian
-from matchless.similarity.prefetch import prefetch
-from matchless.similarity.towers.base import Blocks
+from matchless.similarity.placement import CACHED_ROWS, gramian
 from matchless.similarity.towers.layers import Layers
+from matchless.tensors.sparse import HostPattern, prefetch
 
+# Rotating a block costs the square of its width for each entity, and each block reads all pairs
+# once more. The two costs meet near this width.
+BLOCK_WIDTH = 128
+# The other side is about to move, so it does not pay to solve for this one more exactly.
 _CG_STEPS = 2
 _RIDGE_STEPS = 3
-_RELAXATION = 1.5
+# Over-relaxation about halves the sweeps of one block. Several blocks overshoot together, so they
+# take less of it.
+_RELAXATION, _RELAXATION_OF_BLOCKS = 1.5, 1.2
+# This share of a Gramian's trace is added to its diagonal, so that it can be factorised.
+_GRAMIAN_FLOOR = 1e-5
 
 
 @dataclass(frozen=True)
@@ -57,141 +68,272 @@ class Alternating:
         if not self.suits(objective):
             raise InputError(
                 "the alternating optimizer needs IdTable or Linear towers with ids, the squared "
-                "loss and the CPU; use {optimizer}.",
-                optimizer=Option("optimizer", "newton"),
+                "loss and the CPU; use {remedy}.",
+                remedy=Option("optimizer", "newton"),
             )
-        left = _Half(objective, objective.pairs, objective.left, objective.right)
-        right = _Half(objective, objective.pairs.T.tocsr(), objective.right, objective.left)
+        left, right = _Factor(objective, transposed=False), _Factor(objective, transposed=True)
+        dimension = left.tower.dimension
+        blocks = spans(dimension, math.ceil(dimension / math.ceil(dimension / BLOCK_WIDTH)))
+        usual = _RELAXATION if len(blocks) == 1 else _RELAXATION_OF_BLOCKS
         theta, steps = start.theta, count(start.step + 1)
         del start
         for step in steps:
-            relaxation = 1.0 if step == 1 else _RELAXATION
-            theta = left.improve(theta, right, relaxation, _balance(left, right, theta))
-            theta = right.improve(theta, left, relaxation)
+            # An iterate is never changed, so the sweep works on a copy.
+            theta = objective.placement.zeros(len(theta)).copy_(theta)
+            _sweep(left, right, theta, blocks, 1.0 if step == 1 else usual)
             yield Iterate(theta, step)
 
 
-class _Half:
-    """The half of a sweep that moves one side."""
+def _sweep(
+    left: "_Factor", right: "_Factor", theta: Tensor, blocks: list[slice], relaxation: float
+) -> None:
+    """Improve each block of coordinates of ``theta`` in place, the rows' and then the columns'."""
+    sides = ((left, right), (right, left))
+    left.open(theta)
+    right.open(theta)
+    if several := len(blocks) > 1:
+        for mine, other in sides:
+            mine.scores = mine.pattern.dots(mine.vectors[mine.shard.own], other.vectors)
+    for columns in blocks:
+        left.take(columns)
+        right.take(columns)
+        for mine, other in sides if several else ():
+            mine.scores -= mine.block_scores(other)
+        left.improve(right, relaxation, _balance(left, right))
+        right.improve(left, relaxation, None)
+        for mine, other in sides if several else ():
+            mine.put_back()
+            if columns is not blocks[-1]:
+                mine.scores += mine.block_scores(other)
+    left.close()
+    right.close()
 
-    def __init__(self, objective: Objective, pairs: Any, side: Side, other: Side) -> None:
-        assert isinstance(side.network, Layers)
-        self.objective, self.side = objective, side
-        self.tower: Layers = side.network
-        placement, own = objective.placement, side.own
-        self._idle = torch.from_numpy(np.diff(pairs.indptr) == 0) & (side.weights[:, 0] == 0)
-        pairs = pairs if placement.ranks[1] == 1 else pairs[own]
-        self._pattern = pattern = HostPattern(pairs, placement)
-        weights = pattern.dots(side.weights[own], other.weights).mul_(objective.omega)
-        imputed = pattern.dots(side.imputed[own], other.imputed)
-        self._targets = imputed.mul_(weights).neg_().add_(placement.tensor(pairs.data)).numpy()
-        self._excess = weights.neg_().add_(1).numpy()
+
+class _Factor:
+    """P or Q during a sweep.
+
+    An entity's vector is what its features give, plus its row of the id table times its id scale.
+    Between ``open`` and ``close`` the table holds these vectors themselves.
+
+    Attributes:
+        vectors: The vector of every entity that counts in the loss.
+        block: Their coordinates that are being improved.
+        scores: What the other coordinates add to the score of each of this rank's pairs.
+    """
+
+    vectors: Tensor
+    block: Tensor
+    scores: Tensor
+
+    def __init__(self, objective: Objective, transposed: bool) -> None:
+        self._objective, placement = objective, objective.placement
+        shard, other = (objective.left, objective.right)[:: -1 if transposed else 1]
+        assert isinstance(shard.network, Layers)
+        self.shard, self.tower = shard, shard.network
+
+        def own_rows(matrix: sparse.csr_array) -> sparse.csr_array:
+            matrix = matrix.T.tocsr() if transposed else matrix
+            return matrix if placement.ranks == 1 else matrix[shard.own]
+
+        pairs = own_rows(objective.pairs)
+        self.pattern = HostPattern(pairs, placement.workers)
+        confidences: Tensor | float = 1.0
+        if objective.confidences is not None:
+            confidences = placement.tensor(own_rows(objective.confidences).data)
+        weights = self.pattern.dots(shard.weights[shard.own], other.weights).mul_(objective.omega)
+        imputed = self.pattern.dots(shard.imputed[shard.own], other.imputed)
+        self._targets = (
+            imputed.mul_(weights).neg_().add_(placement.tensor(pairs.data) * confidences)
+        )
+        self._excess = weights.neg_().add_(confidences)
+
+        scales = self.tower.id_scales
+        self._scales = None if scales is None else placement.tensor(scales)[:, None]
+        self._penalties = (
+            torch.ones_like(shard.weights) if self._scales is None else self._scales**-2
+        )
         self._ridge: Ridge | None = None
         if self.tower.features is not None:
             # An entity that the loss ignores would only hold the regression back.
-            self._ridge = Ridge(self.tower.features * (~self._idle).numpy()[:, None], placement)
+            degrees = (objective.pairs != 0).sum(axis=0 if transposed else 1)
+            self._idle = torch.from_numpy(degrees == 0) & (shard.weights[:, 0] == 0)
+            self._roots = self._penalties.sqrt()
+            factors = (self._roots * ~self._idle[:, None]).numpy()
+            self._ridge = Ridge(self.tower.features * factors, placement)
 
-    def _split(self, theta: Tensor) -> Blocks:
-        return self.objective.layout.split(theta)
+    def _from_features(self, projection: Tensor) -> Tensor:
+        assert self._ridge is not None
+        return self._ridge.predict(projection).div_(self._roots)
 
-    def parameters(self, theta: Tensor) -> list[Tensor]:
-        """Return this side's blocks, each with k columns."""
-        return [self._split(theta)[name] for name in self.tower.shapes]
+    def open(self, theta: Tensor) -> None:
+        """Turn this side's id table in ``theta`` into the vectors."""
+        parameters = self._objective.layout.split(theta)
+        self.vectors = parameters[self.tower.table]
+        if self._scales is not None:
+            self.vectors.mul_(self._scales)
+        if self._ridge is not None:
+            self._projection = parameters[self.tower.projection]
+            self.vectors.add_(self._from_features(self._projection))
 
-    def vectors(self, theta: Tensor) -> Tensor:
-        """Return the vector of every entity that counts in the loss."""
-        table, *projection = self.parameters(theta)
-        return table if self._ridge is None else self._ridge.predict(projection[0]).add_(table)
+    def close(self) -> None:
+        """Undo ``open``."""
+        if self._ridge is not None:
+            self.vectors.sub_(self._from_features(self._projection))
+            del self._projection
+        if self._scales is not None:
+            self.vectors.div_(self._scales)
+        del self.vectors, self.block
 
-    def improve(
-        self, theta: Tensor, other: "_Half", relaxation: float, balance: Tensor | None = None
-    ) -> Tensor:
-        """Return new parameters, in which this side is nearer its best given the ``other``."""
-        objective, side, placement = self.objective, self.side, self.objective.placement
-        square = other.side.gramian(other.vectors(theta)[other.side.own])
+    def take(self, columns: slice) -> None:
+        """Make ``columns`` the block. It is a copy, unless it is all of the vectors."""
+        self._columns, self.block = columns, self.vectors[:, columns].contiguous()
+
+    def put_back(self) -> None:
+        self.vectors[:, self._columns] = self.block
+
+    def block_scores(self, other: "_Factor") -> Tensor:
+        """Return what the block adds to the score of each of this rank's pairs."""
+        return self.pattern.dots(self.block[self.shard.own], other.block)
+
+    def penalty_gramian(self) -> Tensor:
+        """Return ΘᵀΘ, where Θ stacks the block's parameters. Its trace is what is penalised."""
+        weights = None if self._scales is None else self._penalties
+        if self._ridge is None:
+            return gramian(self.block, self.block, weights)
+        projection = self._projection[:, self._columns]
+        free = self._from_features(projection).sub_(self.block)
+        return gramian(free, free, weights) + gramian(projection, projection)
+
+    def _weighted_gramian(self, vectors: Tensor) -> Tensor:
+        """Return ``vectors``ᵀ A times the block, where A holds the weights of unobserved pairs."""
+        own = self.shard.own
+        weights = None if self.shard.uniform else self.shard.weights[own]
+        return self.shard.placement.total(gramian(vectors[own], self.block[own], weights))
+
+    def _rotate(self, matrix: Tensor) -> None:
+        parts = [self.block, *([self._projection[:, self._columns]] if self._ridge else [])]
+        for part in parts:
+            for rows in spans(len(part), CACHED_ROWS):
+                part[rows] = part[rows] @ matrix
+
+    def improve(self, other: "_Factor", relaxation: float, balance: Tensor | None) -> None:
+        """Move the block nearer to its best, given the ``other`` side, which is rotated with it."""
+        objective, own, placement = self._objective, self.shard.own, self.shard.placement
+        square = other._weighted_gramian(other.block)
         if balance is None:
             balance = torch.eye(len(square), dtype=torch.float64).expand(2, -1, -1)
         spectrum, basis = torch.linalg.eigh(balance[1].T @ square @ balance[1])
-        result = placement.zeros(len(theta))
-        for half, turn in zip((self, other), placement.tensor(balance @ basis), strict=True):
-            for old, new in zip(half.parameters(theta), half.parameters(result), strict=True):
-                torch.matmul(old, turn, out=new)
+        for factor, rotation in zip((self, other), placement.tensor(balance @ basis), strict=True):
+            factor._rotate(rotation)
 
-        # The table holds each vector less what the features give, and only that part is penalised.
-        table, *projection = self.parameters(result)
-        partners = other.vectors(result)
-        given = None if self._ridge is None else self._ridge.predict(projection[0])
-        vectors = table if given is None else table.add_(given)
-        pull = None if given is None else given[side.own] * objective.regularization
-        if side.imputed.shape[1]:
-            cross = placement.tensor(gramian(other.side.imputed * other.side.weights, partners))
-            towards = (side.imputed * side.weights)[side.own] @ (objective.omega * cross)
+        pull = self._pull_of_unobserved(other)
+        if self._ridge is not None:
+            # Only a vector's distance from what its features give is penalised.
+            projection = self._projection[:, self._columns]
+            given = self._from_features(projection)
+            towards = (given * self._penalties)[own].mul_(objective.regularization)
             pull = towards if pull is None else pull.add_(towards)
-        self._solve(vectors[side.own], partners, spectrum, pull, relaxation)
-        if placement.ranks[1] > 1:
-            vectors.copy_(placement.assemble(vectors[side.own], side.count))
-        if self._ridge is not None and given is not None:
-            table.sub_(given)[self._idle] = 0
-            change = self._ridge.correction(projection[0], table, _RIDGE_STEPS).mul_(relaxation)
-            projection[0].add_(change)
-            table.sub_(self._ridge.predict(change))
-        return result
+        self._solve(other.block, spectrum, pull, relaxation)
+        if placement.ranks > 1:
+            self.block.copy_(placement.assemble(self.block[own], self.shard.count))
+        if self._ridge is not None:
+            self.block[self._idle] = 0
+            errors = (self.block - given).mul_(self._roots)
+            change = self._ridge.correction(projection.contiguous(), errors, _RIDGE_STEPS)
+            projection.add_(change, alpha=relaxation)
+
+    def _pull_of_unobserved(self, other: "_Factor") -> Tensor | None:
+        """Return the right-hand sides that all pairs give, were they unobserved, if not zero.
+
+        The block is to make up the difference between the imputed labels and what the coordinates
+        before it and after it contribute.
+        """
+        shard, pull = self.shard, None
+        terms = [(shard.imputed, other.shard.imputed, 1.0)] + [
+            (self.vectors[:, rest], other.vectors[:, rest], -1.0)
+            for rest in (slice(self._columns.start), slice(self._columns.stop, None))
+        ]
+        for mine, theirs, sign in terms:
+            if mine.shape[1]:
+                cross = other._weighted_gramian(theirs).mul_(sign * self._objective.omega)
+                factors = mine[shard.own], shard.placement.tensor(cross)
+                pull = torch.mm(*factors) if pull is None else pull.addmm_(*factors)
+        return pull if pull is None or shard.uniform else pull.mul_(shard.weights[shard.own])
 
     def _solve(
-        self, own: Tensor, partners: Tensor, spectrum: Tensor, pull: Tensor | None, relax: float
+        self, partners: Tensor, spectrum: Tensor, pull: Tensor | None, relaxation: float
     ) -> None:
-        objective, pattern, placement = self.objective, self._pattern, self.objective.placement
-        x, q = own.numpy(), partners.numpy()
-        weights = self.side.weights[self.side.own, 0].contiguous().numpy()
-        diagonal = placement.tensor(objective.omega * spectrum.clamp(min=0)).numpy()
-        pulls = x[:0] if pull is None else pull.numpy()
-        constants = np.array([objective.regularization, relax], x.dtype)
+        objective, pattern, own = self._objective, self.pattern, self.shard.own
+        vectors, fixed, targets = self.block[own].numpy(), partners.numpy(), self._targets
+        if self.block.shape != self.vectors.shape:
+            targets = targets.addcmul(self._excess, self.scores, value=-1)
+        pairs = _Pairs(*pattern.reading(fixed), targets.numpy(), self._excess.numpy())
+        diagonal = objective.placement.tensor(objective.omega * spectrum.clamp(min=0)).numpy()
+        weights = self.shard.weights[own, 0].contiguous().numpy()
+        penalties = (self._penalties[own, 0] * objective.regularization).numpy()
+        pulls = vectors[:0] if pull is None else pull.numpy()
 
-        def solve(rows: slice) -> None:
-            pairs = (pattern.starts[rows.start :], *pattern.reading(q), self._targets, self._excess)
-            work = np.empty((4, x.shape[1]), x.dtype)
-            _solve_rows(*pairs, q, diagonal, weights[rows], pulls[rows], constants, x[rows], work)
+        def solve(part: slice) -> None:
+            rows = _Rows(pattern.starts[part.start :], weights[part], penalties[part], pulls[part])
+            work = np.empty((4, vectors.shape[1]), vectors.dtype)
+            factor = vectors.dtype.type(relaxation)
+            _solve_rows(rows, pairs, fixed, diagonal, factor, vectors[part], work)
 
-        placement.workers.map(solve, pattern.row_parts)
+        objective.placement.workers.map(solve, pattern.row_parts)
 
 
-def _balance(left: _Half, right: _Half, theta: Tensor) -> Tensor:
+def _balance(left: _Factor, right: _Factor) -> Tensor:
     """Return R and its inverse transpose, stacked, that make ‖left R‖² + ‖right R⁻ᵀ‖² least."""
     roots = []
-    for half in (left, right):
-        square = torch.stack([gramian(block, block) for block in half.parameters(theta)]).sum(0)
+    for factor in (left, right):
+        square = factor.penalty_gramian()
         # Any positive definite matrices give a true inverse pair, so the floor costs no exactness.
-        square.diagonal().add_(1e-5 * float(square.trace()) + 1e-30)
+        square.diagonal().add_(_GRAMIAN_FLOOR * float(square.trace()) + 1e-30)
         roots.append(torch.linalg.cholesky(square))
     u, values, vt = torch.linalg.svd(roots[0].T @ roots[1])
     return torch.stack([roots[1] @ vt.T, roots[0] @ u]) * values.rsqrt()
 
 
+class _Rows(NamedTuple):
+    """For each row: where its pairs start, and its terms in the system of ``_solve_rows``."""
+
+    starts: np.ndarray
+    weights: np.ndarray
+    penalties: np.ndarray
+    pulls: np.ndarray  # It has no rows if all are zero.
+
+
+class _Pairs(NamedTuple):
+    """For each pair: its partner, the partner to prefetch, and its terms in that system."""
+
+    cols: np.ndarray
+    soon: np.ndarray
+    targets: np.ndarray
+    excess: np.ndarray
+
+
 @summing_kernel
 def _solve_rows(
-    starts: Any,
-    cols: Any,
-    soon: Any,
-    targets: Any,
-    excess: Any,
-    partners: Any,
-    diagonal: Any,
-    weights: Any,
-    pulls: Any,
-    constants: Any,
-    vectors: Any,
-    work: Any,
+    rows: _Rows,
+    pairs: _Pairs,
+    partners: np.ndarray,
+    diagonal: np.ndarray,
+    relaxation: float,
+    vectors: np.ndarray,
+    work: np.ndarray,
 ) -> None:
     """Move each of ``vectors`` towards the solution of its own system, by conjugate gradients.
 
-    The system is (weight · diagonal + λ + Σ excess · qqᵀ) x = pull + Σ target · q, over the row's
-    partners q. ``pulls`` may be empty.
+    The system is (weight · diagonal + penalty + Σ excess · qqᵀ) x = pull + Σ target · q, over the
+    row's partners q. Its diagonal is the preconditioner.
     """
-    penalty, relaxation = constants[0], constants[1]
+    starts, weights, penalties, pulls = rows
+    cols, soon, targets, excess = pairs
     zero, k = vectors.dtype.type(0), vectors.shape[1]
     residual, scale, direction, product = work[0], work[1], work[2], work[3]
     for i in range(len(vectors)):
-        first, last, weight = starts[i], starts[i + 1], weights[i]
+        first, last, weight, penalty = starts[i], starts[i + 1], weights[i], penalties[i]
+        # One pass over the row's pairs gives the residual and the diagonal.
         for c in range(k):
             scale[c] = weight * diagonal[c] + penalty
             residual[c] = -scale[c] * vectors[i, c]
@@ -215,23 +357,24 @@ def _solve_rows(
             direction[c] = scale[c] * residual[c]
             size += direction[c] * residual[c]
 
+        # The last step needs only the curvature along its direction, and not the whole product.
         for step in range(_CG_STEPS):
-            final, bend = step == _CG_STEPS - 1, zero
+            final, curvature = step == _CG_STEPS - 1, zero
             for c in range(k):
                 product[c] = (weight * diagonal[c] + penalty) * direction[c]
-                bend += product[c] * direction[c]
+                curvature += product[c] * direction[c]
             for pair in range(first, last):
                 j, along = cols[pair], zero
                 for c in range(k):
                     along += partners[j, c] * direction[c]
-                bend += excess[pair] * along * along
+                curvature += excess[pair] * along * along
                 if not final:
                     along *= excess[pair]
                     for c in range(k):
                         product[c] += along * partners[j, c]
-            if not (bend > 0 and size > 0):
+            if not (curvature > 0 and size > 0):
                 break
-            length, last_size, size = size / bend, size, zero
+            length, last_size, size = size / curvature, size, zero
             for c in range(k):
                 vectors[i, c] += relaxation * length * direction[c]
             if final:

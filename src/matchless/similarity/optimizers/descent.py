@@ -14,6 +14,17 @@ from matchless.similarity.objective.all_pairs import Objective, Point
 from matchless.similarity.optimizers.preconditioner import Kronecker
 from matchless.similarity.towers.base import Blocks
 
+# Curvature at a random start says little about where a step will land. So the first Newton steps
+# take one step of conjugate gradients, and raise the preconditioner's small eigenvalues by a share
+# of its largest, which shrinks by this factor with each step.
+_ROUGH_STEPS, _FLOOR_DECAY = 3, 0.15
+# More preconditioned steps than this bought no speed in the ``mlp`` benchmark.
+_PRECONDITIONED_CG_STEPS, _PLAIN_CG_STEPS = 3, 30
+# Gradient descent tries twice its last step length this often, so that the length can recover.
+_STEPS_PER_DOUBLING = 5
+_ADAGRAD_EPSILON = 1e-8  # It keeps a coordinate with no gradient from dividing by zero.
+_ARMIJO_SHARE = 1e-4  # The textbook share of the predicted decrease that a step must achieve.
+
 
 @dataclass(frozen=True)
 class Iterate:
@@ -36,8 +47,8 @@ class Optimizer(Protocol):
     """A way to lower the objective.
 
     Attributes:
-        first_check: How many steps it takes before the model is worth looking at.
-        patience: How many looks without a better score end a run.
+        first_check: How many steps it takes before the model is worth validating.
+        patience: How many checks without a better score end a run.
     """
 
     first_check: ClassVar[int]
@@ -76,15 +87,15 @@ class Newton:
             yield Iterate(point.theta, step, point=point)
 
     def _step(self, point: Point, step: int) -> tuple[Point, float] | None:
-        # Curvature at a random start says little about where the step will land. So the first
-        # steps are rough, and hardly trust the factors' small eigenvalues.
-        usual = (1 if step < 3 else 3) if self.precondition else 30
+        usual = _PLAIN_CG_STEPS
+        if self.precondition:
+            usual = 1 if step < _ROUGH_STEPS else _PRECONDITIONED_CG_STEPS
         inner = point.objective.placement.inner
         gradient = point.gradient()
         direction = conjugate_gradients(
             point.gauss_newton,
             gradient,
-            Kronecker(point, floor=0.15**step) if self.precondition else torch.clone,
+            Kronecker(point, floor=_FLOOR_DECAY**step) if self.precondition else torch.clone,
             inner,
             self.cg_steps or usual,
             self.cg_tolerance,
@@ -111,7 +122,9 @@ class GradientDescent:
             gradient = direction = point.gradient()
             if self.scaled:
                 direction, memory = scale_diagonally(gradient, memory)
-            length = float(memory.get("length", 1.0)) * (2 if step % 5 == 4 else 1)
+            length = float(memory.get("length", 1.0)) * (
+                1 if (step + 1) % _STEPS_PER_DOUBLING else 2
+            )
             slope = objective.placement.inner(gradient, direction)
             if not (found := line_search(point, direction, slope, length)):
                 return
@@ -123,7 +136,7 @@ class GradientDescent:
 def scale_diagonally(gradient: Tensor, memory: Blocks) -> tuple[Tensor, Blocks]:
     """Return AdaGrad's direction, and ``memory`` with the gradient's squares added."""
     squares = memory["squares"].addcmul(gradient, gradient) if "squares" in memory else gradient**2
-    return (squares + 1e-8).rsqrt_().mul_(gradient), memory | {"squares": squares}
+    return (squares + _ADAGRAD_EPSILON).rsqrt_().mul_(gradient), memory | {"squares": squares}
 
 
 def line_search(
@@ -131,10 +144,10 @@ def line_search(
 ) -> tuple[Point, float] | None:
     """Halve ``length`` until a step against ``direction`` lowers the objective enough (Armijo)."""
     # Past this, a decrease cannot be told from the rounding of the objective.
-    unseen = torch.finfo(direction.dtype).eps * abs(point.value)
-    while math.isfinite(slope) and length * slope > unseen:
+    rounding = torch.finfo(direction.dtype).eps * abs(point.value)
+    while math.isfinite(slope) and length * slope > rounding:
         trial = point.objective.at(torch.add(point.theta, direction, alpha=-length))
-        if trial.value <= point.value - 1e-4 * length * slope:
+        if trial.value <= point.value - _ARMIJO_SHARE * length * slope:
             return trial, length
         length /= 2
     return None

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from matchless.runtime.threads import spans
 from matchless.similarity.objective.all_pairs import Point
-from matchless.similarity.objective.sides import Embedding
-from matchless.similarity.placement import gramian
+from matchless.similarity.objective.shards import Embedding
+from matchless.similarity.placement import CACHED_ROWS, gramian
 from matchless.similarity.towers.base import Blocks, Factors
 
 # Where the factors see little curvature they are least to be trusted. Counting λ three times there
@@ -43,11 +43,11 @@ class Kronecker:
 
     def _factors(self, side: Embedding, norms: Tensor, other: Embedding, excess: Tensor) -> Factors:
         omega, placement = self._objective.omega, self._objective.placement
-        weights = side.side.weights[:, 0]
-        everywhere = omega * float(other.gramian.trace()) * weights[side.side.own]
+        weights = side.shard.weights[:, 0]
+        everywhere = omega * float(other.gramian.trace()) * weights[side.shard.own]
         importance = (everywhere + norms).clamp_(min=0)
         output = torch.zeros_like(other.gramian, device=placement.store)
-        for rows in other.side.chunks:
+        for rows in other.shard.chunks:
             output += gramian(other.vectors[rows] * excess[rows], other.vectors[rows])
         output = placement.total(output).to(placement.device)
         output += omega * float(weights.sum()) * other.gramian
@@ -56,7 +56,7 @@ class Kronecker:
         for rows, run in side.passes():
             run.measure(importance[rows].to(placement.device), output, sums)
         sums = {name: placement.total(part) for name, part in sums.items()}
-        return side.side.network.factors(side.weights, sums, output)
+        return side.shard.network.factors(side.weights, sums, output)
 
     def _spectrum(self, factor: Tensor) -> tuple[Tensor, Tensor | None]:
         """Return eigenvalues and eigenvectors; a diagonal has no need of the latter."""
@@ -77,7 +77,7 @@ class Kronecker:
             block, out = (each[name].view(len(first), -1) for each in (given, solved))
             # A long table is done in pieces that stay in the cache.
             piecemeal = rows_basis is None and block.is_cpu
-            for rows in spans(len(first), 1 << 13 if piecemeal else len(first)):
+            for rows in spans(len(first), CACHED_ROWS if piecemeal else len(first)):
                 x = block[rows] if rows_basis is None else rows_basis.T @ block
                 x = x if cols_basis is None else x @ cols_basis
                 x = x / torch.addr(damping, first[rows], second)

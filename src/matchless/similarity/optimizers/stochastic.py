@@ -12,7 +12,7 @@ from torch import Tensor
 from matchless.runtime.checks import real_number, whole_number
 from matchless.runtime.errors import InputError
 from matchless.similarity.objective.all_pairs import Objective
-from matchless.similarity.objective.sides import Embedding
+from matchless.similarity.objective.shards import Embedding
 from matchless.similarity.optimizers.descent import Iterate, scale_diagonally
 from matchless.similarity.towers.base import Blocks
 
@@ -89,7 +89,9 @@ def block_gradient(whole: Objective, theta: Tensor, rows: np.ndarray, cols: np.n
     scale = math.prod(whole.pairs.shape) / (len(rows) * len(cols))
     left, right = whole.left.subset(rows), whole.right.subset(cols)
     pairs = whole.pairs[rows][:, cols]
-    block = Objective(pairs, left, right, whole.loss, whole.omega, whole.regularization / scale)
+    confidences = None if whole.confidences is None else whole.confidences[rows][:, cols]
+    penalty = whole.regularization / scale
+    block = Objective(pairs, left, right, whole.loss, whole.omega, penalty, confidences)
     return block.at(theta).gradient().mul_(scale)
 
 
@@ -141,7 +143,7 @@ def _check_share(value: float, name: str) -> None:
 
 def _generators(objective: Objective, start: Iterate, seed: int) -> Iterator[np.random.Generator]:
     """Yield a generator for each step, seeded by its number so that a resumed fit draws alike."""
-    if objective.placement.ranks[1] > 1:
+    if objective.placement.ranks > 1:
         raise InputError("Sampling and SOGram run in one process; use Newton with several ranks.")
     return (np.random.default_rng([seed, step]) for step in count(start.step))
 

@@ -14,14 +14,17 @@ from matchless.similarity.placement import Placement
 Blocks = dict[str, Tensor]
 """Named pieces of a parameter vector, each a view in its own shape."""
 
-Entities = slice | np.ndarray
-"""Some of a side's entities: a run of them, or their indices."""
+Selection = slice | np.ndarray
+"""Some of a side's entities: a range of them, or their indices."""
 
 Factors = Iterable[tuple[str, Tensor, Tensor]]
 """For each named block, two matrices whose Kronecker product is near its Gauss-Newton matrix.
 
 The first acts on the block's rows and the second on its columns. A vector stands for a diagonal.
 """
+
+# A chunk holds about this many numbers: 64 MB of float32 on the host, and 1 GB on a GPU.
+_HOST_NUMBERS, GPU_NUMBERS = 1 << 24, 1 << 28
 
 
 class Pass(Protocol):
@@ -55,7 +58,7 @@ class Network(Protocol):
     def initialize(self, weights: Blocks, generator: torch.Generator) -> None:
         """Fill this tower's blocks with starting values."""
 
-    def inputs(self, entities: Entities, placement: Placement) -> Any:
+    def inputs(self, entities: Selection, placement: Placement) -> Any:
         """Return what ``run`` needs for these entities."""
 
     def run(self, weights: Blocks, inputs: Any, placement: Placement) -> Pass:
@@ -80,8 +83,8 @@ class Layout:
 
 
 def chunks_of(count: int, network: Network, placement: Placement) -> list[slice]:
-    """Cut ``count`` entities into the runs that ``network`` takes at once."""
-    numbers = 1 << 28 if placement.store.type == "cuda" else 1 << 24
+    """Cut ``count`` entities into the chunks that ``network`` takes at once."""
+    numbers = GPU_NUMBERS if placement.store.type == "cuda" else _HOST_NUMBERS
     return spans(count, placement.chunk_size or max(1, numbers // network.width))
 
 

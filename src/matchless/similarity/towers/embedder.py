@@ -16,7 +16,8 @@ from matchless.similarity.towers.layers import MLP, IdTable, Layers, Linear
 from matchless.similarity.towers.modules import Module
 from matchless.similarity.training.task import Entities
 
-_RIDGE_STEPS = 50
+_RIDGE_STEPS = 50  # Conjugate gradients meet their tolerance well before this.
+# These are tried in order, until the error rises. The features have a mean squared length of one.
 _RIDGE_PENALTIES = (64.0, 16.0, 4.0, 1.0, 0.25, 1 / 16, 1 / 64)
 
 
@@ -63,7 +64,7 @@ def _embed(network: Network, weights: Blocks, placement: Placement) -> np.ndarra
 
 
 def _on_host(like: np.ndarray) -> Placement:
-    return Placement(dtype=getattr(torch, like.dtype.name), ranks=(0, 1))
+    return Placement(dtype=getattr(torch, like.dtype.name))
 
 
 def detach_tower(

@@ -12,11 +12,14 @@ from torch import Tensor
 
 from matchless.runtime.checks import whole_number
 from matchless.runtime.errors import InputError, Option
-from matchless.similarity.patterns import Pattern, pattern_of
 from matchless.similarity.placement import Placement
-from matchless.similarity.towers.base import Blocks, Entities, Factors, accumulate
+from matchless.similarity.towers.base import Blocks, Factors, Selection, accumulate
+from matchless.tensors.sparse import Pattern
 
+# Of 0.01, 0.1 and 1, this standard deviation of the first layer ranked best on MovieLens. A linear
+# tower with more dimensions than the usual starts smaller, so that its first scores are no larger.
 _INITIAL_SPREAD = 0.1
+USUAL_DIMENSION = 64
 # With more dense features than this, the preconditioner keeps only their diagonal.
 _MOST_DENSE_FACTOR = 1024
 
@@ -56,6 +59,7 @@ class MLP:
 @dataclass(frozen=True)
 class _Inputs:
     entities: slice | Tensor
+    id_scales: Tensor | None
     features: Tensor | None = None  # The dense rows, or else the values that go with the pattern.
     pattern: Pattern | None = None
 
@@ -66,10 +70,19 @@ class Layers:
     The first layer has no bias, and a block each for ids and features. Every later block holds its
     bias as its last row. Ids and sparse features are worked on in the store, so their weights,
     which can be most of the model, never have to fit on the device.
+
+    An entity's row of the id table is multiplied by its entry in ``id_scales``, if there are any.
+    Under a penalty on the table, a smaller scale is the same as a greater penalty on its vector.
     """
 
     def __init__(
-        self, side: str, tower: IdTable | Linear | MLP, count: int, features: Any, dimension: int
+        self,
+        side: str,
+        tower: IdTable | Linear | MLP,
+        count: int,
+        features: Any,
+        dimension: int,
+        id_scales: np.ndarray | None = None,
     ) -> None:
         if features is None and not tower.ids:
             raise InputError(
@@ -79,6 +92,7 @@ class Layers:
             )
         widths = [*tower.hidden, dimension]
         self.count, self.features, self.dimension = count, features, dimension
+        self.id_scales = id_scales
         self.table = f"{side}.ids" if tower.ids else ""
         self.projection = f"{side}.features" if features is not None else ""
         self.layers = [f"{side}.layer{depth + 1}" for depth in range(len(tower.hidden))]
@@ -93,23 +107,27 @@ class Layers:
         self.width = 3 * sum(widths) + dense
 
     def initialize(self, weights: Blocks, generator: torch.Generator) -> None:
+        shrink = 1 if self.layers else min(1, USUAL_DIMENSION / self.dimension) ** 0.5
         for name, shape in self.shapes.items():
-            spread = (shape[0] - 1) ** -0.5 if name in self.layers else _INITIAL_SPREAD
+            spread = (shape[0] - 1) ** -0.5 if name in self.layers else _INITIAL_SPREAD * shrink
             # Drawn on the host, so that a seed means the same on every device.
             weights[name].copy_(torch.randn(shape, generator=generator).mul_(spread))
             if name in self.layers:
                 weights[name][-1] = 0
 
-    def inputs(self, entities: Entities, placement: Placement) -> _Inputs:
+    def inputs(self, entities: Selection, placement: Placement) -> _Inputs:
         index: Any = entities
         if not isinstance(entities, slice):
             index = torch.as_tensor(entities, device=placement.store)
+        scales = (
+            None if self.id_scales is None else placement.tensor(self.id_scales[entities, None])
+        )
         if self.features is None:
-            return _Inputs(index)
+            return _Inputs(index, scales)
         rows = self.features[entities]
         if sparse.issparse(rows):
-            return _Inputs(index, placement.tensor(rows.data), pattern_of(rows, placement))
-        return _Inputs(index, placement.tensor(rows))
+            return _Inputs(index, scales, placement.tensor(rows.data), placement.pattern(rows))
+        return _Inputs(index, scales, placement.tensor(rows))
 
     def run(self, weights: Blocks, inputs: _Inputs, placement: Placement) -> "_Pass":
         return _Pass(self, weights, inputs, placement)
@@ -148,20 +166,28 @@ class _Pass:
         """The result may be a view of ``weights``, so it must not be written to."""
         tower, inputs, device = self._tower, self._inputs, self._placement.device
         if inputs.features is None:
-            return weights[tower.table][inputs.entities].to(device)
+            return self._id_vectors(weights).to(device)
         if inputs.pattern is None:
             signal = self._dense @ weights[tower.projection].to(device)
         else:
             signal = inputs.pattern.times(inputs.features, weights[tower.projection])
         if tower.table:
-            signal += weights[tower.table][inputs.entities].to(signal.device)
+            signal += self._id_vectors(weights).to(signal.device)
         return signal.to(device)
 
-    def _add_rows(self, table: Tensor, rows: Tensor) -> None:
+    def _id_vectors(self, weights: Blocks) -> Tensor:
+        rows, scales = weights[self._tower.table][self._inputs.entities], self._inputs.id_scales
+        return rows if scales is None else rows * scales
+
+    def _add_rows(self, table: Tensor, rows: Tensor, power: int) -> None:
+        """Add ``rows`` to this chunk's entities, each times that ``power`` of its id scale."""
+        rows = rows.to(table.device)
+        if self._inputs.id_scales is not None:
+            rows = rows * self._inputs.id_scales**power
         if isinstance(self._inputs.entities, slice):
-            table[self._inputs.entities].add_(rows.to(table.device))
+            table[self._inputs.entities].add_(rows)
         else:
-            table.index_add_(0, self._inputs.entities, rows.to(table.device))
+            table.index_add_(0, self._inputs.entities, rows)
 
     def push(self, direction: Blocks) -> Tensor:
         change = self._first_layer(direction)
@@ -178,7 +204,7 @@ class _Pass:
             gradient[name][-1].add_(cotangent.sum(0).to(store))
             cotangent = (cotangent @ self._layers[depth][:-1].T).mul_(self._slopes[depth])
         if tower.table:
-            self._add_rows(gradient[tower.table], cotangent)
+            self._add_rows(gradient[tower.table], cotangent, 1)
         if inputs.pattern is not None and inputs.features is not None:
             out = gradient[tower.projection]
             inputs.pattern.add_transposed(inputs.features, cotangent.to(store), out)
@@ -196,7 +222,7 @@ class _Pass:
         if tower.table:
             if tower.table not in sums:
                 sums[tower.table] = placement.zeros(tower.count)
-            self._add_rows(sums[tower.table], importance)
+            self._add_rows(sums[tower.table][:, None], importance[:, None], 2)
         if inputs.pattern is not None and inputs.features is not None:
             if tower.projection not in sums:
                 sums[tower.projection] = placement.zeros(tower.features.shape[1])
@@ -211,5 +237,5 @@ def _square(x: Tensor) -> Tensor:
 
 
 def second_moment(x: Tensor) -> Tensor:
-    """Return ``xᵀx``, or only its diagonal where the whole would be too dear to decompose."""
+    """Return ``xᵀx``, or only its diagonal where the whole would be too slow to decompose."""
     return _square(x) if x.shape[1] <= _MOST_DENSE_FACTOR else x.square().sum(0)

@@ -14,10 +14,11 @@ from torch import Tensor, nn
 
 from matchless.runtime.errors import InputError, Option
 from matchless.similarity.placement import Placement
-from matchless.similarity.towers.base import Blocks, Entities, Factors, accumulate
+from matchless.similarity.towers.base import Blocks, Factors, Selection, accumulate
 from matchless.similarity.towers.layers import second_moment
 
 _RANDOM_LAYERS = (nn.modules.dropout._DropoutNd, nn.RReLU)
+# The probes repeat after this many entities. A prime avoids falling in step with their order.
 _NOISE_ROWS = 4099
 
 
@@ -127,7 +128,7 @@ class Module:
         for block, value in self.start.items():
             weights[block].copy_(value.detach())
 
-    def inputs(self, entities: Entities, placement: Placement) -> _Inputs:
+    def inputs(self, entities: Selection, placement: Placement) -> _Inputs:
         if isinstance(entities, slice):
             positions = np.arange(entities.start, entities.stop)
         else:

@@ -13,11 +13,13 @@ class Settings:
     regularization: float
     popularity: float
     feature_scale: float
+    frequency_scaling: float
+    dimension: int
 
 
 @dataclass(frozen=True)
 class Check:
-    """One look at a run, after ``step`` steps and ``seconds`` of training.
+    """The state of a run after ``step`` steps and ``seconds`` of training.
 
     ``score`` is NDCG@20 on the validation pairs, or ``None`` in the final run.
     """
@@ -29,13 +31,13 @@ class Check:
 
 
 @dataclass
-class Run:
-    """One training from a fresh start.
+class LearningCurve:
+    """The record of one run, which trains from a fresh start.
 
     Attributes:
         settings: What it was trained with.
         final: Whether it made the model, rather than tried settings on the validation split.
-        checks: The looks at it, ever more widely spaced.
+        checks: Its state at ever wider intervals.
         status: Why it ended: ``"stopped early"`` where validation stopped improving,
             ``"converged"``, ``"no descent"`` where the line search found no lower point,
             ``"diverged"``, ``"step limit"`` or ``"time limit"``. Empty while it runs.
@@ -57,7 +59,8 @@ class Run:
         return max((c.score for c in self.checks if c.score is not None), default=-math.inf)
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Run":
-        """Undo ``dataclasses.asdict``."""
+    def from_json(cls, saved: dict[str, Any], dimension: int) -> "LearningCurve":
+        """Undo ``dataclasses.asdict``. The first files had one ``dimension`` for all runs."""
+        settings = {"frequency_scaling": 0.0, "dimension": dimension} | saved["settings"]
         checks = [Check(**check) for check in saved["checks"]]
-        return cls(Settings(**saved["settings"]), saved["final"], checks, saved["status"])
+        return cls(Settings(**settings), saved["final"], checks, saved["status"])

@@ -13,17 +13,25 @@ from torch import nn
 from matchless.runtime.checks import finite_array, real_number
 from matchless.runtime.errors import InputError, Option
 from matchless.similarity.data.features import Encoder, read_features
+from matchless.similarity.data.feedback import Feedback
 from matchless.similarity.data.ids import Ids, listed
-from matchless.similarity.data.interactions import Interactions
+from matchless.similarity.data.interactions import Interactions, with_entries
 from matchless.similarity.objective.all_pairs import Objective
 from matchless.similarity.objective.losses import LOSSES
-from matchless.similarity.objective.sides import Side
+from matchless.similarity.objective.shards import Shard
 from matchless.similarity.options import Options, Tower
 from matchless.similarity.placement import Placement
 from matchless.similarity.towers.base import Network
-from matchless.similarity.towers.layers import MLP, IdTable, Layers, Linear
+from matchless.similarity.towers.layers import MLP, USUAL_DIMENSION, IdTable, Layers, Linear
 from matchless.similarity.towers.modules import Module
 from matchless.similarity.training.history import Settings
+
+# The first guess at ω is this times the root of the share of pairs observed, and that at λ is this
+# share of the noise level. Both were near the best on MovieLens, citeulike-a and generated pairs.
+_OMEGA_FACTOR, _NOISE_SHARE = 0.4, 0.35
+# The search starts with a penalty that grows with the root of an entity's pairs, which won on
+# MovieLens, Last.fm and citeulike-a. It goes with twice the ω.
+_FIRST_FREQUENCY_SCALING, _ITS_OMEGA_FACTOR = 0.5, 2
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,11 @@ class Entities:
     features: Any = None
     encoder: Encoder | None = None
     weights: np.ndarray | None = None
+
+    @property
+    def has_ids(self) -> bool:
+        """Whether the tower is a built-in one with a free vector for each entity."""
+        return not isinstance(self.tower, nn.Module) and self.tower.ids
 
     @property
     def learns_from_features(self) -> bool:
@@ -105,13 +118,14 @@ def _imputed(imputed: Any, shape: tuple[int, int]) -> list[np.ndarray]:
     return factors
 
 
-class Problem:
+class Task:
     """Everything that stays the same from run to run.
 
     Attributes:
         rows: The rows, which include those that only the features name.
         cols: The columns, likewise.
-        pairs: The labels of the observed pairs, as a CSR matrix.
+        pairs: The values of the observed pairs.
+        feedback: What those values mean.
         degrees: The number of pairs in each row, and in each column.
         loss: The name of the loss.
         imputed: P̃ and Q̃.
@@ -125,8 +139,7 @@ class Problem:
         weights: tuple[Any, Any],
         imputed: Any,
     ) -> None:
-        if not (interactions.values.data > 0).any():
-            raise InputError("interactions has no pair with a positive value to learn from.")
+        interactions, self.feedback = interactions.for_training(options.values)
         self.options = options
         towers = copy.deepcopy((options.row_tower, options.col_tower))  # Sharing survives this.
         names = interactions.names or (None, None)
@@ -137,58 +150,74 @@ class Problem:
             "col", interactions.cols, names[1], towers[1], features[1], weights[1]
         )
         values = interactions.values
-        labels = values.data if options.graded else np.sign(values.data)
-        self.pairs = sparse.csr_array((labels, values.indices, values.indptr), values.shape)
+        signs = self.feedback.kind == "signs" and not options.graded
+        self.pairs = with_entries(values, np.sign(values.data) if signs else values.data)
         self.pairs.resize((len(self.rows.ids), len(self.cols.ids)))
         self.degrees = _degrees(self.pairs)
-        linear = all(isinstance(each.tower, IdTable | Linear) for each in (self.rows, self.cols))
-        self.loss = options.loss or ("squared" if linear or options.graded else "logistic")
+        self._linear = all(
+            isinstance(each.tower, IdTable | Linear) for each in (self.rows, self.cols)
+        )
+        self.loss = options.loss or ("squared" if self._linear or options.graded else "logistic")
         label = LOSSES[self.loss].imputed if imputed is None else imputed
         self.imputed = _imputed(label, self.pairs.shape)
 
-    def first_guess(self) -> Settings:
+    def first_guess(self, placement: Placement, searching: bool = False) -> Settings:
         """Return the settings that were given, and a rule of thumb for the others.
 
         λ shrinks the scores' singular values, so it starts at a share of the largest that chance
         alone would give to a matrix as full as this one.
         """
         options, pairs = self.options, self.pairs
-        counts = [int(np.count_nonzero(degrees)) for degrees in self.degrees]
-        label = float(np.abs(pairs.data).mean())
+        if self.feedback.kind == "ratings" and not options.graded:
+            pairs = pairs > self.feedback.threshold  # The other ratings weigh little.
+        counts = [int(np.count_nonzero(degrees)) for degrees in _degrees(pairs)]
+        label = float(np.abs(pairs.data).mean()) if options.graded else 1.0
+        scaled = searching and "frequency_scaling" in self.free_settings()
         guess = Settings(
-            omega=0.4 * math.sqrt(pairs.nnz / math.prod(counts)),
-            regularization=0.35 * label * sum(math.sqrt(pairs.nnz / count) for count in counts),
+            omega=_OMEGA_FACTOR
+            * math.sqrt(pairs.nnz / math.prod(counts))
+            * (_ITS_OMEGA_FACTOR if scaled else 1),
+            regularization=_NOISE_SHARE
+            * label
+            * sum(math.sqrt(pairs.nnz / count) for count in counts),
             popularity=0.0,
             feature_scale=1.0,
+            frequency_scaling=_FIRST_FREQUENCY_SCALING if scaled else 0.0,
+            dimension=self._dimension(placement),
         )
         given = {name: getattr(options, name) for name in vars(guess)}
         return replace(guess, **{name: v for name, v in given.items() if v is not None})
 
-    def knobs(self) -> list[str]:
+    def free_settings(self) -> list[str]:
         """Return the names of the settings to search for."""
         options = self.options
         if options.omega is not None and options.regularization is not None:
             return []
+        sides = (self.rows, self.cols)
         scalable = any(
-            each.learns_from_features and isinstance(each.tower, Linear | MLP)
-            for each in (self.rows, self.cols)
+            each.learns_from_features and isinstance(each.tower, Linear | MLP) for each in sides
         )
         wanted = {
+            "regularization": True,
+            "frequency_scaling": self._linear and any(each.has_ids for each in sides),
             "popularity": self.cols.weights is None,
             "feature_scale": scalable,
-            "regularization": True,
             "omega": True,
+            "dimension": self._linear,
         }
         return [name for name, free in wanted.items() if free and getattr(options, name) is None]
 
-    def networks(self, feature_scale: float, placement: Placement) -> list[Network]:
-        """Return the two towers with their inputs."""
+    def _modules(self, placement: Placement) -> dict[str, Module]:
         sides, modules = (self.rows, self.cols), dict[str, Module]()
         for each in sides:
             if isinstance(each.tower, nn.Module):
                 arguments = (each.side, each.tower, len(each.ids), each.features, placement)
                 modules[each.side] = Module(*arguments, modules.get("row"))
-        dimensions = {module.dimension for module in modules.values()}
+        return modules
+
+    def _dimension(self, placement: Placement) -> int:
+        """Return the dimension that the options or the modules fix, or else the usual one."""
+        dimensions = {module.dimension for module in self._modules(placement).values()}
         dimensions |= {self.options.dimension} if self.options.dimension else set()
         if len(dimensions) > 1:
             raise InputError(
@@ -196,48 +225,72 @@ class Problem:
                 option=Option("dimension"),
                 found=sorted(dimensions),
             )
-        dimension = dimensions.pop() if dimensions else 64
+        return dimensions.pop() if dimensions else USUAL_DIMENSION
 
-        def network(each: Entities) -> Network:
+    def networks(
+        self, pairs: sparse.csr_array, settings: Settings, placement: Placement
+    ) -> list[Network]:
+        """Return the two towers with their inputs, for training on ``pairs``."""
+        modules = self._modules(placement)
+
+        def network(each: Entities, degrees: np.ndarray) -> Network:
             if isinstance(each.tower, nn.Module):
                 return modules[each.side]
-            features = each.features * feature_scale if each.learns_from_features else None
-            return Layers(each.side, each.tower, len(each.ids), features, dimension)
+            features = each.features * settings.feature_scale if each.learns_from_features else None
+            scales = None
+            if settings.frequency_scaling and each.has_ids:
+                scales = by_frequency(degrees, settings.frequency_scaling) ** -0.5
+            return Layers(
+                each.side, each.tower, len(each.ids), features, settings.dimension, scales
+            )
 
-        return [network(each) for each in sides]
+        return list(map(network, (self.rows, self.cols), _degrees(pairs)))
 
-    def objective(self, pairs: Any, settings: Settings, placement: Placement) -> Objective:
+    def objective(
+        self, pairs: sparse.csr_array, settings: Settings, placement: Placement
+    ) -> Objective:
         """Return the objective on ``pairs``, which may be only some of all the pairs."""
         sides = []
         for each, network, degrees, all_degrees, power, imputed in zip(
             (self.rows, self.cols),
-            self.networks(settings.feature_scale, placement),
+            self.networks(pairs, settings, placement),
             _degrees(pairs),
             self.degrees,
             (0.0, settings.popularity),
             self.imputed,
             strict=True,
         ):
-            weights = (1.0 + degrees) ** power
-            weights /= weights.mean()
+            weights = by_frequency(degrees, power)
             if each.weights is not None:
                 weights *= each.weights
             if each.learns_from_features:
                 # An entity without a pair is new, not disliked by all, unless its weight says so.
                 weights *= (degrees > 0) | ((all_degrees == 0) & (each.weights is not None))
             tensors = placement.tensor(weights), placement.tensor(imputed)
-            sides.append(Side(network, *tensors, placement))
-        loss = LOSSES[self.loss]
-        return Objective(pairs, sides[0], sides[1], loss, settings.omega, settings.regularization)
+            sides.append(Shard(network, *tensors, placement))
+        labels, confidences = pairs, None
+        if (
+            not self.options.graded
+            and (weighed := self.feedback.confidences(pairs.data)) is not None
+        ):
+            labels = with_entries(pairs, self.feedback.labels(pairs.data))
+            confidences = with_entries(pairs, weighed)
+        (left, right), loss = sides, LOSSES[self.loss]
+        return Objective(
+            labels, left, right, loss, settings.omega, settings.regularization, confidences
+        )
 
     def fingerprint(self, *more: Any) -> str:
         """Return a digest of all that decides the course of a fit."""
         ignored = {"max_steps", "time_limit", "device", "host_cache", "chunk_size", "threads"}
-        ignored |= {"progress", "row_tower", "col_tower"}
+        ignored |= {"progress", "distributed", "row_tower", "col_tower"}
+        ignored |= {"values", "frequency_scaling"}  # These count below, where they have an effect.
         names = [name for name in Options.__dataclass_fields__ if name not in ignored]
         parts = [[getattr(self.options, name) for name in names], self.pairs, *self.imputed, *more]
         for each in (self.rows, self.cols):
             parts += [each.features, each.weights, each.tower]
+        if self.feedback != Feedback() or self.options.frequency_scaling:
+            parts += [self.feedback, self.options.frequency_scaling]
         digest = hashlib.sha256()
         for part in parts:
             for array in _arrays(part):
@@ -258,5 +311,11 @@ def _arrays(value: Any) -> list[np.ndarray]:
     return [np.frombuffer(repr(value).encode(), np.uint8)]
 
 
-def _degrees(pairs: Any) -> tuple[np.ndarray, np.ndarray]:
+def by_frequency(degrees: np.ndarray, power: float) -> np.ndarray:
+    """Return a weight for each entity, in proportion to (1 + its pairs) ** power, of mean one."""
+    weights = (1.0 + degrees) ** power
+    return weights / weights.mean()
+
+
+def _degrees(pairs: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     return np.diff(pairs.indptr), np.bincount(pairs.indices, minlength=pairs.shape[1])

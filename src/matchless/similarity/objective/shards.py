@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from matchless.similarity.placement import Placement, gramian
-from matchless.similarity.towers.base import Blocks, Entities, Network, Pass, chunks_of
+from matchless.similarity.towers.base import Blocks, Network, Pass, Selection, chunks_of
 
 
-class Side:
+class Shard:
     """This rank's share of the rows, or of the columns.
 
     Args:
@@ -38,16 +38,16 @@ class Side:
         self.chunks = chunks_of(self.own.stop - self.own.start, network, placement)
         self.inputs = []
         for rows in self.chunks:
-            chosen: Entities = slice(self.own.start + rows.start, self.own.start + rows.stop)
+            chosen: Selection = slice(self.own.start + rows.start, self.own.start + rows.stop)
             chosen = chosen if entities is None else entities[chosen]
             self.inputs.append(network.inputs(chosen, placement))
         self.imputed_gramian = gramian(imputed * self.weights, imputed).to(placement.device)
 
-    def subset(self, entities: np.ndarray, scale: Tensor | None = None) -> "Side":
-        """Return a side of just ``entities``, their weights times ``scale``."""
+    def subset(self, entities: np.ndarray, scale: Tensor | None = None) -> "Shard":
+        """Return a shard of just ``entities``, their weights times ``scale``."""
         index = torch.as_tensor(entities, device=self.placement.store)
         weights = self.weights[index, 0] if scale is None else self.weights[index, 0] * scale
-        return Side(self.network, weights, self.imputed[index], self.placement, entities)
+        return Shard(self.network, weights, self.imputed[index], self.placement, entities)
 
     def weigh(self, vectors: Tensor, rows: slice) -> Tensor:
         """Return a chunk's ``vectors``, each times its entity's weight, on the device."""
@@ -64,7 +64,7 @@ class Side:
 
 
 class Embedding:
-    """A side's vectors at given parameters, and the tower's derivatives there.
+    """A shard's vectors at given parameters, and the tower's derivatives there.
 
     With a single chunk the activations are kept. With more, each sweep runs the tower again, so
     that the device holds one chunk at a time.
@@ -75,15 +75,15 @@ class Embedding:
         cross: P̃ᵀAP, likewise.
     """
 
-    def __init__(self, side: Side, weights: Blocks) -> None:
-        self.side, self.weights = side, weights
+    def __init__(self, shard: Shard, weights: Blocks) -> None:
+        self.shard, self.weights = shard, weights
         self._kept: Pass | None = None
-        k, placement = side.network.dimension, side.placement
+        k, placement = shard.network.dimension, shard.placement
         self.vectors = self._room()
-        sums = torch.zeros(k + side.imputed.shape[1], k, dtype=torch.float64).to(placement.device)
+        sums = torch.zeros(k + shard.imputed.shape[1], k, dtype=torch.float64).to(placement.device)
         for rows, run in self.passes():
-            weighted = side.weigh(run.output, rows)
-            imputed = side.imputed[side.own][rows].to(weighted.device)
+            weighted = shard.weigh(run.output, rows)
+            imputed = shard.imputed[shard.own][rows].to(weighted.device)
             sums[:k] += gramian(weighted, run.output)
             sums[k:] += gramian(imputed, weighted)
             self.vectors = self._store(self.vectors, rows, run.output)
@@ -91,21 +91,21 @@ class Embedding:
 
     def passes(self) -> Iterator[tuple[slice, Pass]]:
         """Yield each chunk's place in ``vectors``, and the tower's run over it."""
-        side = self.side
-        for rows, inputs in zip(side.chunks, side.inputs, strict=True):
-            run = self._kept or side.network.run(self.weights, inputs, side.placement)
-            if len(side.chunks) == 1:
+        shard = self.shard
+        for rows, inputs in zip(shard.chunks, shard.inputs, strict=True):
+            run = self._kept or shard.network.run(self.weights, inputs, shard.placement)
+            if len(shard.chunks) == 1:
                 self._kept = run
             yield rows, run
 
     def _room(self) -> Tensor:
         """Return an array for every chunk's vectors, unless a lone chunk can be its own."""
-        side = self.side
-        count = 0 if len(side.chunks) == 1 else side.own.stop - side.own.start
-        return side.placement.zeros(count, side.network.dimension)
+        shard = self.shard
+        count = 0 if len(shard.chunks) == 1 else shard.own.stop - shard.own.start
+        return shard.placement.zeros(count, shard.network.dimension)
 
     def _store(self, room: Tensor, rows: slice, piece: Tensor) -> Tensor:
-        if len(self.side.chunks) == 1:
+        if len(self.shard.chunks) == 1:
             return piece.to(room.device)
         room[rows].copy_(piece)
         return room
@@ -115,9 +115,9 @@ class Embedding:
         changes, mixed = self._room(), torch.zeros_like(self.gramian)
         for rows, run in self.passes():
             change = run.push(direction)
-            mixed += gramian(change, self.side.weigh(run.output, rows))
+            mixed += gramian(change, self.shard.weigh(run.output, rows))
             changes = self._store(changes, rows, change)
-        return changes, self.side.placement.total(mixed)
+        return changes, self.shard.placement.total(mixed)
 
     def pull(
         self, observed: Tensor, own: Tensor, other: tuple[Tensor, Tensor], gradient: Blocks
@@ -126,10 +126,10 @@ class Embedding:
 
         ``observed`` is overwritten.
         """
-        side, dtype = self.side, self.vectors.dtype
+        shard, dtype = self.shard, self.vectors.dtype
         own, vectors, factor = own.to(dtype), other[0], other[1].to(dtype)
         for rows, run in self.passes():
             cotangent = observed[rows].to(own.device)
-            cotangent.addmm_(side.weigh(run.output, rows), own)
-            cotangent.addmm_(side.weigh(vectors[rows], rows), factor)
+            cotangent.addmm_(shard.weigh(run.output, rows), own)
+            cotangent.addmm_(shard.weigh(vectors[rows], rows), factor)
             run.pull(cotangent, gradient)
