@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 import matchless
-from matchless.files.scales import balance
 from matchless.files.tables import read_table
+from matchless.frames import Balance, pair_weights
 
 COVARIATES = ["age", "educ", "black", "hisp", "marr", "nodegree", "re74", "re75"]
 AGE, BLACK = 0, 2
@@ -60,7 +60,10 @@ def main(arguments=None):
     print(f"{len(cases):,} cases, {len(controls):,} controls: {result}")
     print("standardized difference   before   after")
     for name, before, after in zip(
-        COVARIATES, *balance(x, y, result.rows, result.cols), strict=True
+        COVARIATES,
+        Balance(x, y).difference,
+        Balance(x, y, pair_weights(result.rows, result.cols, (len(x), len(y)))).difference,
+        strict=True,
     ):
         print(f"{name:>23} {before:8.2f} {after:7.2f}")
     # A case with one control counts as much as a case with two.

@@ -97,7 +97,7 @@ def test_sparse_rows_are_vectors(command):
 
 def test_split_numbers_rows_as_in_the_file_and_json_gives_the_balance(command):
     Path("all.csv").write_text("treat,v\n0,0.5\n1,7.5\n0,7.5\n0,9.5\n")
-    outcome = command("match", "all.csv", "--split", "treat", "--json")
+    outcome = command("match", "all.csv", "--split", "treat", "--columns", "v", "--json")
     assert pairs_of(outcome) == "1-2"
     summary = json.loads(outcome.err)
     assert (summary["optimal"], summary["unmatched_right"]) == (True, 2)
@@ -183,11 +183,6 @@ def test_a_certificate_of_other_costs_proves_nothing(command):
         ("assign costs.csv --col-capacity bad", "1\n2\n", "must hold 3 values"),
         ("assign costs.csv --row-groups x", "", "give both"),
         ("assign costs.csv --warm-start bad", "junk", "bad is damaged"),
-        (
-            "assign costs.csv --maximize --max-cost 3",
-            "",
-            "--maximize cannot be combined with --max",
-        ),
         ("match bad", "a\n1\n", "give two files"),
         ("match bad bad --metric cosine", "a,b\n1,2\n\n0,0\n", "bad, line 4: every value is zero"),
         ("match bad bad --caliper a", "a\n1\n", "as in age=2"),

@@ -26,7 +26,7 @@ def test_labelled_tables_are_lined_up_by_label(command, tmp_path):
     assert command("qap", "flow.csv", "far.csv").out == "item,place\nward,B\nlab,C\ndesk,A\n"
     assert "ward,C\nlab,B" in command("qap", "flow.csv", "far.csv", "--fix", "ward=C").out
     assert "lab,A" in command("qap", "flow.csv", "far.csv", "--linear", "rent.csv").out
-    assert "no column for 'desk'" in command("qap", "rent.csv", "far.csv").err
+    assert "only in its rows: 'desk'" in command("qap", "rent.csv", "far.csv").err
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from matchless.files.tables import cells, parse_table, read_table
+from matchless.files.tables import Dialect, cells, parse_table, read_table
 from matchless.files.tables.layout import UnclearHeaderError
 
 pl = pytest.importorskip("polars")
@@ -43,7 +43,7 @@ SPELLINGS = {
 
 
 def table_of(text, **options):
-    return parse_table(text.encode(), "f.csv", **options)
+    return parse_table(text.encode(), "f.csv", Dialect(**options))
 
 
 def workbook(**sheets):
@@ -126,8 +126,8 @@ def test_an_unclear_first_row_is_not_guessed_at(text):
         ("a,b\n1,2\n3", "line 3, column 'b': no value"),
         ("1,,3\n4,5,6\n7,8,9\n", "line 1, column 2: no value"),
         (",2.5,3\n4,5,6\n7,8,9\n", "line 1, column 1: no value"),
-        ("1,n/a,3\n4,5,6\n", "line 1, column 2: 'n/a' is not a number"),
-        ("Title\n\na,b\n1,NA\nx,4\n", "line 4, column 'b': 'NA' is not a number. 1 more"),
+        ("1,n/a,3\n4,5,6\n", "line 1, column 2: 'n/a' marks a missing value"),
+        ("Title\n\na,b\n1,x\n2,y\n", "line 4, column 'b': 'x' is not a number. 1 more"),
         (",x,y\n0,about 5,2\n1,3,1\n2,4,3\n", "line 2, column 'x': 'about 5' is not"),
         ("1,,3\n4,,6\n", "line 1, column 2: no value"),
         ("a,b\n1,inf\n", "'inf' is not a finite number"),
@@ -188,7 +188,7 @@ def test_workbooks(tmp_path):
     assert "read the sheet 'People'" in table.notes[0]
     other = read_table(f"{path}:other")
     assert other.text("id") == ["7", "8"]
-    with pytest.raises(ValueError, match=r"row 3, column 'x': '\?' is not a number\.$"):
+    with pytest.raises(ValueError, match=r"row 3, column 'x': '\?' marks a missing value\.$"):
         other.numbers(["x"])
     with pytest.raises(ValueError, match="no such sheet; there are Empty, People, Other"):
         read_table(f"{path}:nothing")
@@ -215,8 +215,6 @@ def test_parquet_keeps_its_types_and_spreads_vectors():
     assert (table.text("id"), table.numbers(["v_1"]).tolist()) == (IDS, [[2]] * 3)
     with pytest.raises(ValueError, match="row 3, column 'on': no value"):
         table.numbers(["on"])
-    with pytest.raises(ValueError, match="not plain values"):
-        table.text("tags")
     with pytest.raises(ValueError, match="row 1, column 'tags'"):
         table.numbers(["tags"])
 

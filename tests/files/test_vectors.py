@@ -1,18 +1,27 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from matchless.files.arrays import ArrayTable
 from matchless.files.problems.vectors import gather_vectors
-from matchless.files.scales import balance, standardize
 from matchless.files.tables import parse_table
+from matchless.frames.sides import vector_sides
+from matchless.frames.table import ArrayTable
 
 pytest.importorskip("polars")
 
 
-def gather(*texts, **options):
-    names = "left.csv", "right.csv"
-    tables = [parse_table(text.encode(), name) for text, name in zip(texts, names, strict=False)]
-    return gather_vectors(*tables, **options)
+def gather(*sources, **options):
+    tables = [
+        parse_table(source.encode(), name) if isinstance(source, str) else source
+        for source, name in zip(sources, ("left.csv", "right.csv"), strict=False)
+    ]
+    found = gather_vectors(*tables, **options)
+    left, right = found.left.table, found.right.table
+    sides = vector_sides(left, right, columns=found.columns, groups=options.get("groups"))
+    x, y = sides.arrays
+    names = sides.coordinates and sides.coordinates.names
+    return SimpleNamespace(**vars(found), x=x, y=y, names=names, groups=sides.groups)
 
 
 def test_columns_meet_by_name_and_labels_stay_out():
@@ -35,7 +44,7 @@ def test_columns_by_pattern_and_by_two_names():
 
 def test_an_array_meets_a_table_in_order():
     table = parse_table(b"name,a,b\nn,1,2\n", "left.csv")
-    vectors = gather_vectors(table, ArrayTable("y.npy", np.array([[3, 4]])))
+    vectors = gather(table, ArrayTable("y.npy", np.array([[3, 4]])))
     assert (vectors.x.tolist(), vectors.y.tolist()) == ([[1, 2]], [[3, 4]])
 
 
@@ -45,7 +54,7 @@ def test_an_array_meets_a_table_in_order():
 )
 def test_one_file_is_split_and_keeps_its_row_numbers(labels, split):
     rows = "".join(f"{label},{row}.5\n" for row, label in enumerate(labels.split()))
-    vectors = gather("t,v\n" + rows, split=split)
+    vectors = gather("t,v\n" + rows, split=split, columns=["v"])
     assert (vectors.left.ids.tolist(), vectors.right.ids.tolist()) == ([1, 3], [0, 2])
     assert vectors.x.tolist() == [[1.5], [3.5]]
 
@@ -60,31 +69,20 @@ def test_groups_agree_in_every_column_however_a_number_is_spelled():
     [
         (["p,v\n1,5\n2,5\n3,5\n"] * 2, {}, "'p' looks like an id"),
         (["v,p\n5,007\n5,003\n"] * 2, {}, "'p' looks like an id"),
-        (["a,b\n1,2\n", "a\n1\n"], {}, "left.csv has the column 'b', but right.csv has not"),
+        (["a,b\n1,2\n", "a\n1\n"], {}, "only left.csv has 'b'"),
         (["a,b\n1,2\n", "a,b\n1,x\n"], {}, "right.csv, line 2, column 'b'"),
         (["a,b\n1,2\n", "a,b\n1,\n"], {}, "right.csv, line 2, column 'b': no value"),
-        (["1,2\n", "1,2,3\n"], {}, "left.csv has 2 columns of numbers, but right.csv has 3"),
+        (["1,2\n", "1,2,3\n"], {}, "left.csv has 2 columns, but right.csv has 3"),
         (["a\nx\n"] * 2, {}, "no column of numbers"),
         (["n,v\na,1\nb,1\na,1\n"] * 2, {"id_column": "n"}, "line 4.*'a' was used at.*line 2"),
         (["n,v\na,1\n,1\n"] * 2, {"id_column": "n"}, "line 3, column 'n': no value"),
         (["t,v\na,1\nb,1\n"], {"split": "t"}, "Say which is the left side"),
-        (["t,v\n0,1\n1,1\nNA,1\n"], {"split": "t"}, "values are '0', '1', 'NA'"),
+        (["t,v\n0,1\n1,1\nNA,1\n"], {"split": "t"}, "line 4, column 't': 'NA' marks a missing"),
+        (["t,v\n0,1\n1,1\n"], {"split": "t"}, "so that no outcome becomes a covariate"),
+        (["name,row,col\na,1,5\n"] * 2, {}, "'row' looks like an id, by its name"),
         (["t,v\n1,1\n1,1\n"], {"split": "t"}, "splits nothing"),
     ],
 )
 def test_doubtful_input_is_refused(texts, options, cause):
     with pytest.raises(ValueError, match=cause):
         gather(*texts, **options)
-
-
-def test_standardizing_is_a_z_score_at_any_scale():
-    both = np.random.default_rng(0).normal(size=(9, 3))
-    expected = (both - both.mean(axis=0)) / both.std(axis=0) * [1, 1, 0]
-    scaled = both * [1e200, 1e-200, 0] + [0, 0, 0.1]
-    assert np.allclose(np.concatenate(standardize(scaled[:4], scaled[4:])), expected)
-
-
-def test_balance_counts_each_left_row_once():
-    x, y = np.array([[0.0], [2]]), np.array([[1.0], [3], [5]])
-    before, after = balance(x, y, np.array([0, 1, 1]), np.array([0, 1, 2]))
-    assert np.allclose([before, after], np.array([[-2], [-1.5]]) / np.sqrt(3))

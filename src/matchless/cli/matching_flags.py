@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from matchless.cli.common_flags import Header, Maximize
+from matchless.cli.common_flags import Maximize, Missing, MissingRule, ReadingFlags
 
 
 class Metric(StrEnum):
@@ -17,6 +17,7 @@ class Metric(StrEnum):
     cosine = "cosine"
     dot = "dot"
     mahalanobis = "mahalanobis"
+    haversine = "haversine"
 
 
 def cost(text: str) -> float:
@@ -25,8 +26,8 @@ def cost(text: str) -> float:
 
 
 @dataclass(frozen=True)
-class TableFlags:
-    """How to read the input."""
+class TableFlags(ReadingFlags):
+    """Which columns of the input to use, and for what."""
 
     columns: Annotated[
         list[str] | None,
@@ -36,7 +37,10 @@ class TableFlags:
         str | None,
         Option("--id", metavar="COLUMN", help="Column that names the rows. Default: 0, 1, ..."),
     ] = None
-    header: Header = None
+    exclude: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Use all columns but these, and ids.")
+    ] = None
+    missing: Missing = MissingRule.error
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,12 @@ class VectorFlags:
             metavar="COLUMN[=VALUE]", help="Match one file's rows with 1 (or VALUE) to the rest."
         ),
     ] = None
-    metric: Annotated[Metric | None, Option(help="A pair's cost. Default: sqeuclidean.")] = None
+    metric: Annotated[
+        Metric | None, Option(help="A pair's cost. Default: sqeuclidean, or haversine for places.")
+    ] = None
+    categories: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Coordinates whose numbers are only codes.")
+    ] = None
     standardize: Annotated[
         bool, Option("--standardize", help="Give each column mean 0 and deviation 1 first.")
     ] = False
@@ -57,9 +66,13 @@ class VectorFlags:
         Path | None,
         Option(metavar="FILE", help="The matrix for mahalanobis. Default: pooled within sides."),
     ] = None
-    caliper: Annotated[
+    calipers: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN=WIDTH", help="Largest difference, in raw units. Repeatable."),
+        Option(
+            "--caliper",
+            metavar="COLUMN=WIDTH",
+            help="Largest difference: 2, 0.2sd, or right less left as 0..30. Repeatable.",
+        ),
     ] = None
     groups: Annotated[
         list[str] | None, Option(metavar="A,B", help="Columns in which a pair must be equal.")
@@ -109,6 +122,9 @@ class SolveFlags:
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="FILE", help="Pairs as .csv, .tsv or .parquet."),
+    ] = None
+    keep: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Write these columns of both sides too.")
     ] = None
     unmatched: Annotated[
         bool, Option("--unmatched", help="List the rows without a partner too.")

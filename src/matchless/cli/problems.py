@@ -1,10 +1,7 @@
 """From files and flags to a problem for the solver, and from its errors back to the files."""
 
-import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +9,15 @@ import numpy as np
 
 import matchless
 from matchless.assignment.result import InfeasibleError, Matching
-from matchless.cli.matching_flags import Metric, RuleFlags, TableFlags, VectorFlags
+from matchless.cli.matching_flags import RuleFlags, TableFlags, VectorFlags
 from matchless.files.arrays import read_source
 from matchless.files.problems.matrices import read_costs
-from matchless.files.problems.sides import Side, group_codes
-from matchless.files.problems.vectors import Vectors, gather_vectors
-from matchless.files.scales import column_shares, standardize
-from matchless.files.tables.layout import UnclearHeaderError
-from matchless.runtime.errors import InputError
+from matchless.files.problems.sides import Side
+from matchless.files.problems.vectors import gather_vectors
+from matchless.frames import Note, column_pairs
+from matchless.frames.coordinates import column_shares
+from matchless.frames.sides import Sides, cost_sides, vector_sides
+from matchless.runtime.errors import InputError, Option
 
 
 @dataclass(frozen=True)
@@ -27,18 +25,39 @@ class Problem:
     """What the library is called with, and what the files call its rows and columns.
 
     Attributes:
-        arrays: The two sets of vectors, or the costs.
-        options: The keywords that define the problem, for the solver and the checker alike.
-        vectors: The vectors in the files' own units, or ``None`` where costs were given.
+        sides: The data as plain arrays.
+        rules: The other keywords that define the problem, for the solver and the checker alike.
+        sideless: How many rows of a split file are on neither side, for lack of a value.
     """
 
-    arrays: tuple[Any, ...]
-    options: dict[str, Any]
+    sides: Sides
+    rules: dict[str, Any]
     left: Side
     right: Side
-    notes: list[str]
-    vectors: Vectors | None = None
+    notes: list[Note]
     standardized: bool = False
+    sideless: int = 0
+
+    @property
+    def has_vectors(self) -> bool:
+        return len(self.sides.arrays) == 2
+
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        return self.sides.arrays
+
+    @property
+    def options(self) -> dict[str, Any]:
+        sides = self.sides
+        options = {**self.rules, **sides.amounts, "groups": sides.groups}
+        if self.has_vectors:
+            options |= {"metric": sides.metric, "covariance": sides.covariance}
+            options["calipers"] = sides.calipers or None
+        for name, size, gaps in zip(("row", "col"), self.shape, sides.skipped, strict=True):
+            if len(gaps):
+                options[f"{name}_capacity"] = np.full(size, options.get(f"{name}_capacity", 1))
+                options[f"{name}_capacity"][gaps] = 0
+        return options
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -61,7 +80,7 @@ class Problem:
 
     def solve(self, **how: Any) -> Matching:
         """Return the best matching, or say in the files' terms why there is none."""
-        solver: Any = matchless.assign if self.vectors is None else matchless.match
+        solver: Any = matchless.assign if not self.has_vectors else matchless.match
         try:
             return solver(*self.arrays, **self.options, **how)
         except InfeasibleError as error:
@@ -79,14 +98,6 @@ class Problem:
             ) from None
 
 
-@contextmanager
-def _header_advice() -> Iterator[None]:
-    try:
-        yield
-    except UnclearHeaderError as error:
-        raise InputError(f"{error} Or say which, with --header or --no-header.") from None
-
-
 def _side_files(rules: RuleFlags) -> list[str]:
     given = rules.row_capacity, rules.col_capacity, rules.row_groups, rules.col_groups
     return [name for name in given if name is not None]
@@ -97,64 +108,89 @@ def input_files(files: list[Path], rules: RuleFlags, *others: Path | None) -> li
     return [Path(path) for path in (*files, *_side_files(rules), *others) if path is not None]
 
 
-def _with_rules(problem: Problem, rules: RuleFlags) -> Problem:
-    left, right = problem.left, problem.right
-    options: dict[str, Any] = {
-        **problem.options,
-        "maximize": rules.maximize,
-        "partial": rules.partial,
+def _rules(flags: RuleFlags) -> dict[str, Any]:
+    names = "maximize", "partial", "max_cost", "unmatched_cost"
+    return {name: getattr(flags, name) for name in names}
+
+
+def _amounts(flags: RuleFlags, left: Side, right: Side, table: TableFlags) -> dict[str, Any]:
+    sides = {"row_capacity": left, "col_capacity": right}
+    return {
+        name: side.counts(given, name, table.dialect())
+        for name, side in sides.items()
+        if (given := getattr(flags, name)) is not None
     }
-    options |= {"max_cost": rules.max_cost, "unmatched_cost": rules.unmatched_cost}
-    if rules.row_capacity is not None:
-        options["row_capacity"] = left.capacities(rules.row_capacity)
-    if rules.col_capacity is not None:
-        options["col_capacity"] = right.capacities(rules.col_capacity)
-    if rules.row_groups is not None or rules.col_groups is not None:
-        if rules.row_groups is None or rules.col_groups is None or "groups" in options:
-            raise InputError("give both --row-groups and --col-groups, or --groups alone.")
-        labels = [left.values(rules.row_groups)], [right.values(rules.col_groups)]
-        options["groups"] = group_codes(*labels)
-    notes = list(problem.notes)
-    if "groups" in options:
-        mine, theirs = options["groups"]
-        if len(alone := np.flatnonzero(~np.isin(mine, theirs))):
-            notes.append(f"Nothing on the right is in the group of left {left.describe(alone)}.")
-    return replace(problem, options=options, notes=notes)
 
 
-def _caliper(given: str) -> tuple[str, float]:
-    name, _, width = given.rpartition("=")
-    try:
-        if name and 0 <= float(width) < math.inf:
-            return name.strip(), float(width)
-    except ValueError:
-        pass
-    raise InputError(
-        f"--caliper takes a column and a width of 0 or more, as in age=2, not {given}."
-    )
+def _groups(
+    flags: RuleFlags, left: Side, right: Side, table: TableFlags, names: list[str] | None = None
+) -> Any:
+    if flags.row_groups is None and flags.col_groups is None:
+        return names or None
+    if flags.row_groups is None or flags.col_groups is None or names:
+        raise InputError("give both --row-groups and --col-groups, or --groups alone.")
+    dialect = table.dialect()
+    return left.values(flags.row_groups, dialect), right.values(flags.col_groups, dialect)
 
 
-def _refuse_zero_vectors(side: Side, vectors: Any) -> None:
-    used = vectors.any(axis=1) if isinstance(vectors, np.ndarray) else vectors.count_nonzero(axis=1)
-    if not used.all():
-        raise InputError(
-            f"{side.place(int(np.argmin(used)))}: every value is zero, so it has no cosine."
-        )
-
-
-def _scale_notes(vectors: Vectors, metric: Metric) -> list[str]:
-    distances = Metric.sqeuclidean, Metric.euclidean, Metric.cityblock, Metric.cosine
-    if vectors.names is None or metric not in distances:
+def _group_notes(sides: Sides, left: Side) -> list[Note]:
+    if sides.groups is None:
         return []
-    shares = column_shares(vectors.x, vectors.y, squared=metric != Metric.cityblock)
+    mine, theirs = sides.groups
+    alone = ~np.isin(mine, np.delete(theirs, sides.skipped[1]))
+    alone[sides.skipped[0]] = False
+    members = left.describe(np.flatnonzero(alone))
+    return [Note(f"Nothing on the right is in the group of left {members}.")] * bool(members)
+
+
+def _calipers(given: list[str], left: Any, right: Any) -> list[tuple[Any, Any, str]]:
+    calipers = []
+    for text in given:
+        name, _, width = text.rpartition("=")
+        if not name.strip():
+            raise InputError(f"--caliper takes a column and a width, as in age=2, not {text}.")
+        calipers += [(left[i], right[j], width) for i, j in column_pairs(left, right, name.strip())]
+    return calipers
+
+
+def _refuse_unusable_rows(side: Side, vectors: Any, metric: str) -> None:
+    """Name the file and the row where the solver would know only x or y."""
+    is_dense = isinstance(vectors, np.ndarray)
+    values = vectors if is_dense else vectors.data
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        sums = np.asarray((0 * vectors).sum(axis=1)).ravel()
+        raise InputError(
+            "{place} holds NaN or infinity. To leave rows with NaN unmatched, use {skip}.",
+            place=side.place(int(np.isnan(sums).argmax())),
+            skip=Option("missing", "skip"),
+        )
+    if metric == "cosine":
+        used = vectors.any(axis=1) if is_dense else vectors.count_nonzero(axis=1)
+        if not used.all():
+            raise InputError(
+                "{place}: every value is zero, so it has no cosine. To leave such rows unmatched, "
+                "use {skip}.",
+                place=side.place(int(np.argmin(used))),
+                skip=Option("missing", "skip"),
+            )
+
+
+def _scale_notes(sides: Sides) -> list[Note]:
+    """Return a warning if one or two columns make up nearly all of the distance."""
+    distances = "sqeuclidean", "euclidean", "cityblock", "cosine"
+    if sides.coordinates is None or sides.metric not in distances:
+        return []
+    shares = column_shares(sides.arrays[0], sides.arrays[1], sides.metric != "cityblock")
     order = np.argsort(-shares)
     for count, least in (1, 0.9), (2, 0.99):
         if len(shares) >= 2 * count and (share := shares[order[:count]].sum()) >= least:
-            names = " and ".join(vectors.names[j] for j in order[:count])
+            names = " and ".join(sides.coordinates.names[j] for j in order[:count])
             amount = "over 99%" if share > 0.99 else f"{share:.0%}"
             return [
-                f"{names} make{'s' * (count == 1)} up {amount} of the distance; "
-                "--standardize puts the columns on one scale."
+                Note(
+                    f"{names} make{'s' * (count == 1)} up {amount} of the distance; "
+                    "--standardize puts the columns on one scale."
+                )
             ]
     return []
 
@@ -165,53 +201,57 @@ def vector_problem(
     """Return the problem of matching the rows of two files, or of one that is split."""
     if len(files) != (2 if flags.split is None else 1):
         raise InputError("give two files to match, or one file and --split COLUMN.")
-    with _header_advice():
-        sources = [read_source(path, table.header) for path in files]
+    dialect = table.dialect()
     vectors = gather_vectors(
-        *sources,
+        *(read_source(path, dialect) for path in files),
         split=flags.split,
         columns=table.columns or (),
+        exclude=table.exclude or (),
         id_column=table.id_column,
-        calipers=[_caliper(given) for given in flags.caliper or ()],
         groups=flags.groups or (),
+        categories=flags.categories or (),
         reserved=_side_files(rules),
+        missing=table.missing.value,
     )
-    x, y, notes = vectors.x, vectors.y, list(vectors.notes)
-    metric = flags.metric or Metric.sqeuclidean
-    if not flags.standardize:
-        notes += _scale_notes(vectors, metric)
-    elif isinstance(x, np.ndarray) and isinstance(y, np.ndarray):
-        x, y = standardize(x, y)
-    else:
-        raise InputError("--standardize would make sparse vectors dense; scale them beforehand.")
-    if metric == Metric.cosine:
-        _refuse_zero_vectors(vectors.left, x)
-        _refuse_zero_vectors(vectors.right, y)
-
-    options: dict[str, Any] = {"metric": metric.value}
-    if flags.covariance is not None:
-        if flags.standardize:
-            raise InputError("--covariance is in the files' units; leave out --standardize.")
-        options["covariance"] = read_costs(flags.covariance).values
-    if vectors.calipers:
-        options["calipers"] = vectors.calipers
-    if vectors.groups is not None:
-        options["groups"] = vectors.groups
-    sides = vectors.left, vectors.right
-    return _with_rules(Problem((x, y), options, *sides, notes, vectors, flags.standardize), rules)
+    left, right = vectors.left, vectors.right
+    sides = vector_sides(
+        left.table,
+        right.table,
+        flags.metric and flags.metric.value,
+        columns=vectors.columns,
+        categories=flags.categories,
+        groups=_groups(rules, left, right, table, flags.groups),
+        calipers=_calipers(flags.calipers or [], left.table, right.table),
+        covariance=flags.covariance and read_costs(flags.covariance).labelled(),
+        amounts=_amounts(rules, left, right, table),
+        missing=table.missing.value,
+        standardize=flags.standardize,
+    )
+    for side, array in zip((left, right), sides.arrays, strict=True):
+        _refuse_unusable_rows(side, array, sides.metric)
+    notes = [*vectors.notes, *([] if flags.standardize else _scale_notes(sides))]
+    notes += _group_notes(sides, left)
+    return Problem(sides, _rules(rules), left, right, notes, flags.standardize, vectors.sideless)
 
 
 def cost_problem(file: Path, table: TableFlags, edges: bool, rules: RuleFlags) -> Problem:
     """Return the problem of assigning the rows of a file of costs to its columns."""
-    with _header_advice():
-        costs = read_costs(
-            file,
-            edges=edges,
-            id_column=table.id_column,
-            columns=table.columns or (),
-            reserved=_side_files(rules),
-            header=table.header,
-            maximize=rules.maximize,
-        )
-    problem = Problem((costs.values,), {}, costs.left, costs.right, list(costs.notes))
-    return _with_rules(problem, rules)
+    costs = read_costs(
+        file,
+        table.dialect(),
+        edges=edges,
+        id_column=table.id_column,
+        columns=table.columns or (),
+        exclude=table.exclude or (),
+        reserved=_side_files(rules),
+        maximize=rules.maximize,
+        missing=table.missing.value,
+    )
+    left, right = costs.left, costs.right
+    sides = cost_sides(
+        costs.values,
+        groups=_groups(rules, left, right, table),
+        amounts=_amounts(rules, left, right, table),
+        missing=table.missing.value,
+    )
+    return Problem(sides, _rules(rules), left, right, [*costs.notes, *_group_notes(sides, left)])

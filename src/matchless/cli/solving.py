@@ -12,7 +12,7 @@ from matchless.cli.matching_flags import SolveFlags
 from matchless.cli.outputs import check_outputs
 from matchless.cli.problems import Problem
 from matchless.files.certificates import load_certificate, save_certificate
-from matchless.files.problems.pairs import write_pairs
+from matchless.files.problems.pairs import kept_columns, write_pairs
 
 
 def check_files(flags: SolveFlags, inputs: list[Path]) -> None:
@@ -21,27 +21,32 @@ def check_files(flags: SolveFlags, inputs: list[Path]) -> None:
 
 
 def _plot(problem: Problem, result: Matching, path: Path) -> None:
-    from matchless.plots.matching import plot_matching
+    from matchless.plots.matching import plot_sides
     from matchless.plots.saving import save_figure
 
-    if (vectors := problem.vectors) is None:
-        figure = plot_matching(result)
-    else:
-        x, y = (vectors.x, vectors.y) if vectors.x.shape[1] <= 2 else problem.arrays
-        figure = plot_matching(result, x, y, vectors.names, units=summaries.units(problem))
-    save_figure(figure, path)
+    save_figure(plot_sides(result, problem.sides, summaries.units(problem)), path)
 
 
 def solve_and_report(problem: Problem, machine: MachineFlags, flags: SolveFlags) -> None:
     """Solve ``problem``, write what ``flags`` ask for, and print the summary."""
     earlier = flags.warm_start and load_certificate(flags.warm_start, problem.shape)
+    kept = kept_columns(problem.left, problem.right, flags.keep or ())
     started = time.perf_counter()
     result = problem.solve(**asdict(machine), time_limit=flags.time_limit, warm_start=earlier)
     summary = summaries.summarise(problem, result, time.perf_counter() - started)
     if not result.optimal:
         summary["notes"].append(summaries.shortfall(result, flags.time_limit))
 
-    write_pairs(result, problem.left, problem.right, flags.output, flags.unmatched)
+    write_pairs(
+        result.rows,
+        result.cols,
+        {"cost": result.costs},
+        problem.left,
+        problem.right,
+        flags.output,
+        unmatched=flags.unmatched,
+        kept=kept,
+    )
     if flags.certificate is not None:
         save_certificate(result, flags.certificate)
     if not flags.as_json:

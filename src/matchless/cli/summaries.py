@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from matchless.assignment.result import Matching
 from matchless.cli.problems import Problem
-from matchless.files.scales import balance
+from matchless.cli.wording import FlagWording
 
 if TYPE_CHECKING:
     from matchless.assignment.checker import Verification
@@ -18,15 +18,16 @@ _UNITS = {
     "cosine": "1 - cosine of the angle, without unit",
     "dot": "minus the inner product, in {} squared",
     "mahalanobis": "Mahalanobis distance, in standard deviations",
+    "haversine": "great-circle distance, in kilometres",
 }
 
 
 def units(problem: Problem) -> str:
     """Return what a cost means."""
-    if problem.vectors is None:
+    if not problem.has_vectors:
         return "as given"
     unit = "standard deviations" if problem.standardized else "the columns' units"
-    return _UNITS[problem.options["metric"]].format(unit)
+    return _UNITS[problem.sides.metric].format(unit)
 
 
 def number(value: float) -> str:
@@ -46,6 +47,10 @@ def as_json(summary: dict[str, Any]) -> str:
     return json.dumps(plain(summary), indent=2)
 
 
+def _notes(problem: Problem) -> list[str]:
+    return [note.worded(FlagWording()) for note in problem.notes]
+
+
 def summarise(problem: Problem, result: Matching, seconds: float) -> dict[str, Any]:
     """Return the facts of a run."""
     summary = {
@@ -54,20 +59,24 @@ def summarise(problem: Problem, result: Matching, seconds: float) -> dict[str, A
         "pairs": len(result.rows),
         "unmatched_left": len(result.unmatched_rows),
         "unmatched_right": len(result.unmatched_cols),
+        "skipped_left": len(problem.sides.skipped[0]),
+        "skipped_right": len(problem.sides.skipped[1]),
+        "skipped_sideless": problem.sideless,
         "total": result.total,
         "optimal": result.optimal,
         "gap": result.gap,
         "seconds": round(seconds, 3),
-        "notes": list(problem.notes),
+        "notes": _notes(problem),
     }
-    if (vectors := problem.vectors) is not None:
-        summary |= {"metric": problem.options["metric"], "units": units(problem)}
-        summary |= {"standardized": problem.standardized, "columns": vectors.names}
-        if vectors.names is not None:
-            before, after = balance(problem.arrays[0], problem.arrays[1], result.rows, result.cols)
+    if problem.has_vectors:
+        names = problem.sides.coordinates and problem.sides.coordinates.names
+        summary |= {"metric": problem.sides.metric, "units": units(problem)}
+        summary |= {"standardized": problem.standardized, "columns": names}
+        if names:
+            before, after = problem.sides.balance(result.rows, result.cols)
             summary["balance"] = {
-                name: {"before": before[j], "after": after[j]}
-                for j, name in enumerate(vectors.names)
+                name: {"before": before.difference[j], "after": after.difference[j]}
+                for j, name in enumerate(names)
             }
     return summary
 
@@ -93,6 +102,9 @@ def as_text(summary: dict[str, Any]) -> str:
     if summary["unmatched_left"] or summary["unmatched_right"]:
         left, right = summary["unmatched_left"], summary["unmatched_right"]
         lines.append(f"Unmatched  {left:,} left, {right:,} right")
+    sides = {"left": "left", "right": "right", "sideless": "on neither side"}
+    if skipped := [f"{n:,} {sides[key]}" for key in sides if (n := summary[f"skipped_{key}"])]:
+        lines.append(f"Skipped    {', '.join(skipped)}, for missing values")
     if "metric" in summary:
         lines.append(f"Metric     {summary['metric']}: {summary['units']}")
     if names := summary.get("columns"):
@@ -107,7 +119,7 @@ def summarise_verdict(problem: Problem, verdict: "Verification", pairs: int) -> 
     return {name: getattr(verdict, name) for name in facts} | {
         "pairs": pairs,
         "problems": [problem.in_own_terms(sentence) for sentence in verdict.problems],
-        "notes": problem.notes,
+        "notes": _notes(problem),
     }
 
 

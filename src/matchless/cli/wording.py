@@ -1,5 +1,6 @@
 """The fields of the library's errors in the command's terms: ``max_cost`` is ``--max-cost``."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -42,4 +43,5 @@ class FlagWording(Wording):
             return flag
         if value is False:
             return f"--no-{flag.lstrip('-')}"
-        return f"{flag} {','.join(map(str, value)) if isinstance(value, list) else value}"
+        typed = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        return f"{flag} {shlex.quote(typed)}"

@@ -2,15 +2,14 @@
 
 import io
 import zipfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from matchless.files.tables import Table, parse_table
+from matchless.files.tables import Dialect, parse_table
 from matchless.files.text import check_size, read_bytes, reading, split_member
-from matchless.runtime.checks import finite_array
+from matchless.frames.table import ArrayTable, Table
 from matchless.runtime.errors import InputError
 from matchless.runtime.types import FilePath
 
@@ -19,77 +18,17 @@ MAX_SIDE = 100_000_000
 _NPY = b"\x93NUMPY"
 
 
-class ArrayTable:
-    """A dense or sparse array that answers like a ``Table`` without a header.
-
-    Attributes:
-        values: The array, in two dimensions. A sparse one is in CSR form.
-    """
-
-    has_header = has_row_labels = False
-    notes: tuple[str, ...] = ()
-
-    def __init__(self, path: FilePath, values: Any) -> None:
-        if values.dtype.kind not in "biuf":
-            raise InputError(f"{path} must hold real numbers, but its type is {values.dtype}.")
-        if values.ndim not in (1, 2):
-            raise InputError(f"{path} must have rows and columns, but its shape is {values.shape}.")
-        if max(values.shape) > MAX_SIDE:
-            raise InputError(f"{path} has shape {values.shape}; the limit is {MAX_SIDE:,} a side.")
-        values = values.reshape(-1, 1) if values.ndim == 1 else values
-        self.path = str(path)
-        self.is_sparse = not isinstance(values, np.ndarray)
-        self.values = values.tocsr() if self.is_sparse else values
-        if not values.dtype.isnative:
-            self.values = self.values.astype(values.dtype.newbyteorder("="))
-
-    def __len__(self) -> int:
-        return self.values.shape[0]
-
-    def __contains__(self, name: str) -> bool:
-        return False
-
-    @property
-    def names(self) -> list[str]:
-        return [f"column {j + 1}" for j in range(self.values.shape[1])]
-
-    def position(self, name: str | int) -> int:
-        """Return the index of the column whose number, from 1, is ``name``; an int is one."""
-        width = self.values.shape[1]
-        if isinstance(name, int):
-            return name
-        if name.isdecimal() and 1 <= int(name) <= width:
-            return int(name) - 1
-        raise InputError(f"{self.path} has no column {name!r}; its columns are 1 to {width:,}.")
-
-    def place(self, row: int, name: str | int | None = None) -> str:
-        """Return where a row or an entry is, as an index."""
-        return f"{self.path}[{row}{'' if name is None else f', {self.position(name)}'}]"
-
-    def text(self, name: str | int, *, allow_empty: bool = False) -> list[str]:
-        """Return a column as text."""
-        return [str(value) for value in self.numbers([name]).ravel().tolist()]
-
-    def numbers(self, names: Sequence[str | int]) -> np.ndarray:
-        """Return columns as a dense array of finite numbers."""
-        chosen = self.values[:, [self.position(name) for name in names]]
-        chosen = chosen.toarray() if self.is_sparse else chosen
-        if len(bad := np.argwhere(~np.isfinite(chosen))):
-            raise InputError(f"{self.place(bad[0, 0], names[bad[0, 1]])} is not a finite number.")
-        return chosen
-
-    def whole(self) -> Any:
-        """Return the array itself, once it is known to hold only finite numbers."""
-        if not self.is_sparse:
-            return finite_array(self.values, self.path)
-        if len(bad := np.flatnonzero(~np.isfinite(self.values.data))):
-            row = int(np.searchsorted(self.values.indptr, bad[0], side="right")) - 1
-            place = self.place(row, int(self.values.indices[bad[0]]))
-            raise InputError(f"{place} is not a finite number.")
-        return self.values
-
-
-Source = Table | ArrayTable
+def array_table(path: FilePath, values: Any) -> ArrayTable:
+    """Return the array that a file holds as a table, if it has the type and shape of one."""
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{path} must hold real numbers, but its type is {values.dtype}.")
+    if values.ndim not in (1, 2):
+        raise InputError(f"{path} must have rows and columns, but its shape is {values.shape}.")
+    if max(values.shape) > MAX_SIDE:
+        raise InputError(f"{path} has shape {values.shape}; the limit is {MAX_SIDE:,} a side.")
+    if not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
+    return ArrayTable(path, values)
 
 
 def _read_sparse(data: bytes, path: FilePath) -> Any:
@@ -144,9 +83,9 @@ def read_array_or_bytes(path: FilePath) -> Any:
     return data
 
 
-def read_source(path: FilePath, header: bool | None = None) -> Source:
+def read_source(path: FilePath, dialect: Dialect | None = None) -> Table:
     """Read an array or a table, whichever the file holds, whatever its name says."""
     found = read_array_or_bytes(path)
-    if isinstance(found, bytes):
-        return parse_table(found, path, sheet=split_member(path)[1], header=header)
-    return ArrayTable(path, found)
+    return (
+        parse_table(found, path, dialect) if isinstance(found, bytes) else array_table(path, found)
+    )

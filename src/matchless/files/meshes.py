@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from matchless.files.arrays import ArrayTable, read_array_or_bytes
+from matchless.files.arrays import array_table, read_array_or_bytes
 from matchless.files.atomic import atomic_path
 from matchless.files.ply import format_ply, parse_ply
 from matchless.files.tables import parse_table
-from matchless.files.text import decode, split_member
+from matchless.files.text import decoded
 from matchless.runtime.checks import finite_array
 from matchless.runtime.errors import InputError
 from matchless.runtime.threads import spans
@@ -46,14 +46,14 @@ def read_mesh(path: FilePath) -> Mesh:
     found = read_array_or_bytes(path)
     polygons: _Polygons = [], []
     if not isinstance(found, bytes):
-        source = ArrayTable(path, found)
+        source = array_table(path, found)
         vertices = source.numbers(range(source.values.shape[1]))
     elif re.match(rb"(\xef\xbb\xbf)?\s*ply\s", found):
         vertices, faces = parse_ply(found, path)
         polygons = _flatten(faces)
     elif found.startswith((b"PAR1", b"PK\x03\x04")):
         vertices = _parse_points(found, path)
-    elif _OFF.match(text := decode(found, path)):
+    elif _OFF.match(text := decoded(found, path)[0]):
         vertices, polygons = _parse_off(text, path)
     elif _OBJ.search(text):
         vertices, polygons = _parse_obj(text, path)
@@ -70,7 +70,7 @@ def read_mesh(path: FilePath) -> Mesh:
 
 
 def _parse_points(data: bytes, path: FilePath) -> np.ndarray:
-    table = parse_table(data, path, sheet=split_member(path)[1])
+    table = parse_table(data, path)
     if "x" in table and "y" in table:
         return table.numbers([axis for axis in "xyz" if axis in table])
     is_scan = _SCANS & {suffix.lower() for suffix in Path(path).suffixes}

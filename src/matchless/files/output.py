@@ -1,23 +1,26 @@
 """Writing a table of results."""
 
-import csv
 import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from matchless.files.atomic import atomic_path, write_standard_output
+from matchless.frames import Column
 from matchless.runtime.errors import InputError
 from matchless.runtime.types import FilePath
 
+if TYPE_CHECKING:
+    import polars as pl
+
 # Apostrophes that are already there get one more, so that `unescape` is an exact inverse.
-_FORMULA = re.compile(r"'*\s*[=+\-@＝＋－＠]|'*[\t\r]")
-_ANY_FORMULA = re.compile(f"\0(?:{_FORMULA.pattern})")
-_PLAIN_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+_FORMULA = r"^(?:'*\s*[=+\-@＝＋－＠]|'*[\t\r])"
+_SIGNED_NUMBER = r"[+-][.,]?[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)?"
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".npy", ".npz", ".json", ".gz", ".xz", ".bz2", ".zip"}
+_OTHER_FORMATS |= {".dta", ".sav", ".sas7bdat", ".xpt"}
 
 
 def escape(text: str) -> str:
@@ -26,7 +29,8 @@ def escape(text: str) -> str:
     >>> [escape(text) for text in ["=1+1", "-5", "Ann"]]
     ["'=1+1", '-5', 'Ann']
     """
-    return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text
+    is_formula = re.match(_FORMULA, text) and not re.fullmatch(_SIGNED_NUMBER, text)
+    return f"'{text}" if is_formula else text
 
 
 def unescape(text: str) -> str:
@@ -40,54 +44,53 @@ def check_table_format(path: FilePath) -> None:
         raise InputError(f"cannot write {path}: name the output .csv, .tsv or .parquet.")
 
 
-def write_table(columns: Mapping[str, Any], path: FilePath | None = None) -> None:
-    """Write equally long ``columns`` (arrays or lists; ``None`` is an empty cell) atomically.
-
-    The suffix of ``path`` picks Parquet or TSV; anything else is CSV in UTF-8. Without a path,
-    CSV goes to standard output.
-    """
-    if path is None:
-        text = io.StringIO()
-        _write_text(columns, text, ",")
-        write_standard_output(text.getvalue().encode())
-        return
-    check_table_format(path)
-    suffix = Path(path).suffix.lower()
-    with atomic_path(path) as draft:
-        if suffix in (".parquet", ".pq"):
-            draft.write_bytes(_as_parquet(columns))
-        else:
-            with draft.open("w", encoding="utf-8", newline="") as file:
-                _write_text(columns, file, "\t" if suffix == ".tsv" else ",")
-
-
-def _as_list(column: Any) -> list[Any]:
-    return column.tolist() if isinstance(column, np.ndarray) else list(column)
-
-
-def _as_cells(column: Any) -> Iterable[Any]:
-    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
-        return column.tolist()
-    cells = _as_list(column)
-    if set(map(type, cells)) == {str} and not _ANY_FORMULA.search("\0" + "\0".join(cells)):
-        return cells  # One search of the whole column spares a call for each cell.
-    return (escape(value) if isinstance(value, str) else value for value in cells)
-
-
-def _write_text(columns: Mapping[str, Any], file: TextIO, separator: str) -> None:
-    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
-    writer.writerow(map(escape, columns))
-    writer.writerows(zip(*map(_as_cells, columns.values()), strict=True))
-
-
-def _as_parquet(columns: Mapping[str, Any]) -> bytes:
+def _series(name: str, values: Any, as_text: bool) -> "pl.Series":
     import polars as pl
 
-    typed = {
-        name: values if isinstance(values, np.ndarray) and values.dtype != object else list(values)
+    if isinstance(values, Column):
+        values = values.text() if as_text else values.values()
+    if not isinstance(values, np.ndarray) or values.dtype == object:
+        values = values.tolist() if isinstance(values, np.ndarray) else list(values)
+    series = pl.Series(name, values, strict=False, nan_to_null=True)
+    if series.dtype.is_object() or series.dtype.is_nested():
+        series = pl.Series(
+            name, [value if value is None else str(value) for value in values], pl.String
+        )
+    if not as_text or series.dtype != pl.String:
+        return series
+    risky = series.str.contains(_FORMULA).arg_true()
+    escaped = pl.Series([escape(text) for text in series.gather(risky)], dtype=pl.String)
+    return series.scatter(risky, escaped).replace("", None)
+
+
+def write_table(columns: Mapping[str, Any], path: FilePath | None = None) -> None:
+    """Write equally long ``columns`` atomically. ``None`` and NaN are empty cells.
+
+    Args:
+        columns: Arrays, lists or columns of a typed table. In a text file, those are as typed.
+        path: Its suffix picks Parquet or TSV, and anything else is CSV in UTF-8. Without a path,
+            CSV goes to standard output.
+    """
+    import polars as pl
+
+    if path is not None:
+        check_table_format(path)
+    suffix = "" if path is None else Path(path).suffix.lower()
+    as_text = suffix not in (".parquet", ".pq")
+    series = [
+        _series(escape(name) if as_text else name, values, as_text)
         for name, values in columns.items()
-    }
+    ]
+    if len(lengths := {len(column) for column in series}) > 1:
+        raise InputError(f"some columns are shorter than others: {sorted(lengths)}.")
     # Written to memory first, so that a full disk raises the system's own error.
-    buffer = io.BytesIO()
-    pl.DataFrame(typed).write_parquet(buffer)
-    return buffer.getvalue()
+    content = io.BytesIO()
+    if as_text:
+        pl.DataFrame(series).write_csv(content, separator="\t" if suffix == ".tsv" else ",")
+    else:
+        pl.DataFrame(series).write_parquet(content)
+    if path is None:
+        write_standard_output(content.getvalue())
+    else:
+        with atomic_path(path) as draft:
+            draft.write_bytes(content.getbuffer())

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from matchless.files.atomic import atomic_path
+from matchless.files.problems.matrices import read_costs
+from matchless.files.tables import Dialect
 from matchless.files.text import read_text
+from matchless.frames.members import Labelled
 from matchless.runtime.checks import finite_array
 from matchless.runtime.errors import InputError
 from matchless.runtime.types import FilePath
@@ -84,42 +87,34 @@ def write_solution(path: FilePath, permutation: np.ndarray, total: float) -> Non
         draft.write_text(f"{len(permutation)} {total}\n{' '.join(map(str, permutation + 1))}\n")
 
 
-def read_tables(flow: FilePath, distance: FilePath) -> Instance:
+def read_tables(flow: FilePath, distance: FilePath, dialect: Dialect | None = None) -> Instance:
     """Read each matrix from a table or a NumPy file. Columns are lined up with rows by label."""
-    flows, items, _ = _labelled(flow)
-    distances, places, _ = _labelled(distance)
-    return Instance(flows, distances, items, places)
+    flows, distances = (_matrix(path, dialect).square(str(path)) for path in (flow, distance))
+    labels = []
+    for path, matrix in (flow, flows), (distance, distances):
+        _check_shape(path, matrix.values.shape, (matrix.values.shape[0],) * 2)
+        labels.append(np.arange(matrix.values.shape[0]) if matrix.rows is None else matrix.rows)
+    return Instance(flows.values, distances.values, *labels)
 
 
-def read_linear(path: FilePath, instance: Instance) -> Any:
+def read_linear(path: FilePath, instance: Instance, dialect: Dialect | None = None) -> Any:
     """Read the cost of each item in each place, lined up with the instance by label."""
-    return _labelled(path, (instance.items, instance.places))[0]
+    matrix, wanted = _matrix(path, dialect), (instance.items, instance.places)
+    _check_shape(path, matrix.values.shape, (len(instance.items), len(instance.places)))
+    items, places = (list(labels) if labels.dtype == object else None for labels in wanted)
+    return matrix.in_order(items, places, str(path), "the problem")
 
 
-def _labelled(
-    path: FilePath, wanted: tuple[np.ndarray, np.ndarray] | None = None
-) -> tuple[Any, np.ndarray, np.ndarray]:
-    """Return a matrix and its labels, in the ``wanted`` order or else in that of its rows."""
-    from matchless.files.problems.matrices import read_costs
-    from matchless.files.tables import name_key
+def _matrix(path: FilePath, dialect: Dialect | None) -> Labelled:
+    matrix = read_costs(path, dialect).labelled()
+    if isinstance(matrix.values, np.ndarray):
+        finite_array(matrix.values, str(path))
+    return matrix
 
-    table = read_costs(path)
-    values, labels = table.values, (table.left.ids, table.right.ids)
-    if isinstance(values, np.ndarray):
-        finite_array(values, str(path))
-    wanted = wanted or (labels[0] if labels[0].dtype == object else labels[1],) * 2
-    if values.shape != tuple(map(len, wanted)):
+
+def _check_shape(path: FilePath, shape: tuple[int, ...], wanted: tuple[int, ...]) -> None:
+    if shape != wanted:
         raise InputError(
-            f"{path} has {values.shape[0]:,} rows and {values.shape[1]:,} columns of numbers, "
-            f"but must have {len(wanted[0]):,} and {len(wanted[1]):,}."
+            f"{path} has {shape[0]:,} rows and {shape[1]:,} columns of numbers, "
+            f"but must have {wanted[0]:,} and {wanted[1]:,}."
         )
-    for axis, (have, want) in enumerate(zip(labels, wanted, strict=True)):
-        if have.dtype == want.dtype == object:
-            key = name_key if len(set(map(name_key, have))) == len(have) else str
-            position = {key(label): index for index, label in enumerate(have)}
-            found = [position.pop(key(label), None) for label in want]
-            if None in found:
-                missing = want[found.index(None)]
-                raise InputError(f"{path} has no {('row', 'column')[axis]} for {missing!r}.")
-            values = values.take(found, axis)
-    return values, *wanted

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from matchless.runtime.errors import InputError
+from matchless.runtime.errors import InputError, Option
 from matchless.runtime.types import FilePath
 
 MAX_BYTES = 1 << 30
@@ -83,21 +83,36 @@ def read_bytes(path: FilePath) -> bytes:
     return data
 
 
-def decode(data: bytes, path: FilePath) -> str:
-    """Return UTF-8, UTF-16 or Windows-1252 ``data`` as text whose lines end in a line feed."""
+def decoded(data: bytes, path: FilePath, encoding: str | None = None) -> tuple[str, str]:
+    """Return ``data`` as text whose lines end in a line feed, and the name of its encoding."""
     from charset_normalizer import from_bytes
 
     for signature, kind in _BINARY_KINDS.items():
         if re.match(signature, data):
             raise InputError(f"{path} is {kind}, not text.")
+    if encoding is not None:
+        try:
+            text = data.decode(encoding).removeprefix("\ufeff")
+        except (LookupError, UnicodeError) as error:
+            raise InputError(f"cannot read {path} as {encoding}: {error}") from None
     # With no sample to judge, the first encoding that fits every byte wins. Given one, the
     # library takes some short UTF-8 tables for Windows-1252.
-    best = from_bytes(data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS).best()
-    if best is None:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
-    return str(best).replace("\r\n", "\n").replace("\r", "\n")
+    elif best := from_bytes(
+        data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best():
+        text, encoding = str(best), best.encoding
+    else:
+        raise InputError(
+            "{path} is not text in UTF-8, UTF-16 or Windows-1252. A table's encoding can be named "
+            "with {option}.",
+            path=path,
+            option=Option("encoding"),
+        )
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text, encoding
 
 
 def read_text(path: FilePath) -> str:
     """Return the text of a file, compressed or not, with line feeds for line ends."""
-    return decode(read_bytes(path), path)
+    return decoded(read_bytes(path), path)[0]

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from matchless.assignment.result import Matching
-from matchless.files.scales import balance
+from matchless.frames import Names
+from matchless.frames.sides import Sides, vector_sides
 
 _LEFT, _RIGHT, _IDLE, _LINE = "#d1495b", "#00798c", "#c8ccd0", "#555555"
 _MOST_POINTS = 2000
@@ -112,8 +113,8 @@ def _draw_costs(axes: Axes, result: Matching, units: str) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(5))
 
 
-def _draw_balance(axes: Axes, result: Matching, x: Any, y: Any, names: Sequence[str]) -> None:
-    before, after = np.abs(balance(x, y, result.rows, result.cols))
+def _draw_balance(axes: Axes, result: Matching, sides: Sides, names: Sequence[str]) -> None:
+    before, after = (np.abs(b.difference) for b in sides.balance(result.rows, result.cols))
     order = np.argsort(before)[-_MOST_COLUMNS:]
     heights = np.arange(len(order))
     axes.hlines(heights, before[order], after[order], color=_IDLE, zorder=0)
@@ -134,27 +135,48 @@ def plot_matching(
     names: Sequence[str] | None = None,
     *,
     units: str = "cost",
+    metric: str | None = None,
+    columns: Names | None = None,
 ) -> Figure:
     """Draw a sample of the pairs, the distribution of costs, and the columns' balance.
 
     Args:
         result: The matching.
-        x: The left vectors, an array or SciPy sparse rows. More than two dimensions are
-            projected. Without vectors, the pairs are drawn as positions in the matrix.
+        x: The left side: an array, SciPy sparse rows or a data frame. More than two dimensions
+            are projected. Without vectors, the pairs are drawn as positions in the matrix.
         y: The right vectors.
-        names: A name for each column of dense vectors, which adds the panel of balance.
+        names: A name for each column of dense vectors, which adds the panel of balance. A frame
+            has its own.
         units: What a cost means.
+        metric: ``"haversine"`` draws a map, as columns named latitude and longitude do.
+        columns: The columns of two frames to draw. By default, all.
     """
-    has_balance = x is not None and names is not None
+    if x is None:
+        return plot_sides(result, None, units)
+    sides = vector_sides(x, y, metric, columns=columns, missing="skip")
+    return plot_sides(result, sides, units, names)
+
+
+def plot_sides(
+    result: Matching, sides: Sides | None, units: str, names: Sequence[str] | None = None
+) -> Figure:
+    """Like ``plot_matching``, for data that ``matchless.frames`` has prepared already."""
+    sides = sides if sides is not None and len(sides.arrays) == 2 else None
+    if sides is not None and sides.coordinates is not None:
+        names = names or sides.coordinates.names
+    has_balance = sides is not None and names is not None
     figure = Figure(figsize=(4.6 * (2 + has_balance), 4.4), layout="constrained")
     panels = figure.subplots(1, 2 + has_balance)
-    if x is None:
+    if sides is None:
         _draw_positions(panels[0], result)
     else:
+        # A plane is drawn in the columns' own units, and a projection in those of the distance.
+        is_plane = sides.coordinates is not None and sides.arrays[0].shape[1] <= 2
+        x, y = sides.coordinates.values if sides.coordinates and is_plane else sides.arrays
         _draw_pairs(panels[0], result, x, y, names)
+        if names is not None:
+            _draw_balance(panels[2], result, sides, names)
     _draw_costs(panels[1], result, units)
-    if x is not None and names is not None:
-        _draw_balance(panels[2], result, x, y, names)
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
     return figure

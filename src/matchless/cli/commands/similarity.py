@@ -195,7 +195,8 @@ def _load(path: Path, machine: PlacementFlags) -> "TwoTower":
 
 def _id_list(path: Path, model: "TwoTower") -> list[str]:
     """Return the first column of a file, less a heading such as the one that was trained on."""
-    from matchless.files.tables import name_key, read_table
+    from matchless.files.tables import read_table
+    from matchless.frames.spellings import name_key
 
     ids = read_table(path, header=False).text(0)
     headings = map(name_key, ("id", "row", "col", *model.columns[:2]))

@@ -46,7 +46,7 @@ def verify(
         problem = problems.vector_problem(inputs, table, vectors, rules)
     else:
         raise InputError("give LEFT RIGHT PAIRS, or COSTS PAIRS, or FILE PAIRS with --split.")
-    pairs = read_pairs(files[-1], problem.left, problem.right)
+    pairs = read_pairs(files[-1], problem.left, problem.right)[:2]
     if certificate is None:
         proof = problem.solve(**asdict(machine))
     else:

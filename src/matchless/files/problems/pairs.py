@@ -1,70 +1,112 @@
 """The file of pairs: a left id, a right id and a cost on each line."""
 
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
-from matchless.assignment.result import Matching
 from matchless.files.output import unescape, write_table
-from matchless.files.problems.sides import Side, label_key
-from matchless.files.tables import Table, read_table
+from matchless.files.problems.sides import Side
+from matchless.files.tables import Dialect, parse_table
+from matchless.files.text import read_bytes, split_member
+from matchless.frames import Column, Table, as_table, label_key
+from matchless.frames.columns import with_gaps
+from matchless.frames.selection import positions_in_either
 from matchless.runtime.errors import InputError
 from matchless.runtime.types import FilePath
 
 
+def kept_columns(left: Side, right: Side, keep: Sequence[str]) -> list[dict[str, Column]]:
+    """Return each side's columns among ``keep``, under the names that they have in the output."""
+    mine, theirs = (
+        as_table({}, "this side") if s.table is None else s.table for s in (left, right)
+    )
+    positions = positions_in_either(mine, theirs, keep)
+    return [
+        {f"{table.names[j]}_{suffix}": table[j] for j in sorted(some)}
+        for table, some, suffix in zip((mine, theirs), positions, ("left", "right"), strict=True)
+    ]
+
+
 def write_pairs(
-    result: Matching,
+    rows: np.ndarray,
+    cols: np.ndarray,
+    values: Mapping[str, np.ndarray],
     left: Side,
     right: Side,
     path: FilePath | None = None,
+    *,
     unmatched: bool = False,
+    kept: Sequence[Mapping[str, Column]] = ({}, {}),
 ) -> None:
-    """Write the pairs, and after them, if asked, each ``unmatched`` member with empty cells."""
-    columns = {"left": left.ids[result.rows], "right": right.ids[result.cols], "cost": result.costs}
+    """Write a line for each pair: its ids, its ``values`` and both sides' ``kept`` columns.
+
+    With ``unmatched``, a line follows for each member without a partner, its other cells empty.
+    """
+    lines = np.arange(len(rows))
     if unmatched:
-        rows, cols = left.ids[result.unmatched_rows], right.ids[result.unmatched_cols]
-        no_rows, no_cols = np.full(len(rows), None), np.full(len(cols), None)
-        extra = {"left": (rows, no_cols), "right": (no_rows, cols), "cost": (no_rows, no_cols)}
-        columns = {name: np.concatenate([columns[name], *extra[name]]) for name in columns}
+        idle_rows, idle_cols = (
+            np.flatnonzero(np.bincount(members, minlength=len(side)) == 0)
+            for members, side in ((rows, left), (cols, right))
+        )
+        no_rows, no_cols = np.full(len(idle_rows), -1), np.full(len(idle_cols), -1)
+        rows, cols = np.r_[rows, idle_rows, no_cols], np.r_[cols, no_rows, idle_cols]
+        lines = np.r_[lines, no_rows, no_cols]
+
+    def at(array: np.ndarray, places: np.ndarray) -> np.ndarray:
+        return with_gaps(array[places], places < 0) if len(array) else np.full(len(places), None)
+
+    columns: dict[str, Any] = {"left": at(left.ids, rows), "right": at(right.ids, cols)}
+    columns |= {name: at(array, lines) for name, array in values.items()}
+    for side, members in zip(kept, (rows, cols), strict=True):
+        columns |= {name: column.take(members) for name, column in side.items()}
     write_table(columns, path)
 
 
-def _finder(side: Side) -> dict[str, int]:
-    return {str(name): member for member, name in enumerate(side.ids.tolist())}
+class _Finder:
+    """Finds a side's members by their ids, as typed or else by the rule for labels."""
+
+    def __init__(self, side: Side) -> None:
+        self._typed = {str(name): member for member, name in enumerate(side.ids.tolist())}
+
+    @cached_property
+    def _keyed(self) -> dict[Hashable, int]:
+        return {label_key(name): member for name, member in self._typed.items()}
+
+    def find(self, name: str, is_escaped: bool) -> int | None:
+        for spelling in (unescape(name), name) if is_escaped else (name, unescape(name)):
+            if spelling in self._typed:
+                return self._typed[spelling]
+        return self._keyed.get(label_key(unescape(name)))
+
+    def members(self, column: Column) -> np.ndarray:
+        # Only text files hold the apostrophe that keeps an id from being run as a formula.
+        names = column.text().tolist()
+        found = [self.find(name, column.is_from_file) for name in names]
+        if None in found:
+            row = found.index(None)
+            example = f", whose ids are like {next(iter(self._typed))!r}" if self._typed else ""
+            raise InputError(f"{column.place(row)}: {names[row]!r} is not in the problem{example}.")
+        return np.array(found, np.int64)
 
 
-def _members(
-    table: Table, position: int, names: list[str], rows: list[int], index: dict[str, int]
-) -> np.ndarray:
-    # Only text files hold the apostrophe that keeps an id from being run as a formula.
-    spellings = (unescape, str, label_key) if table.is_text else (str, unescape, label_key)
-    members = np.empty(len(rows), np.int64)
-    for k, row in enumerate(rows):
-        for spelling in spellings:
-            if (member := index.get(spelling(names[row]))) is not None:
-                members[k] = member
-                break
-        else:
-            example = f", whose ids are like {next(iter(index))!r}" if index else ""
-            raise InputError(
-                f"{table.place(row, position)}: {names[row]!r} is not in the problem{example}."
-            )
-    return members
+def read_pairs(path: FilePath, left: Side, right: Side) -> tuple[np.ndarray, np.ndarray, Table]:
+    """Return the members that a table pairs, and the table's row for each pair.
 
-
-def read_pairs(path: FilePath, left: Side, right: Side) -> tuple[np.ndarray, np.ndarray]:
-    """Return the members that a table pairs, in its columns ``left`` and ``right`` or first two.
-
-    A row with one empty id is an unmatched member, and makes no pair.
+    The ids are in the columns ``left`` and ``right``, or else in the first two. A row with one
+    empty id is an unmatched member, and makes no pair.
     """
-    indexes = _finder(left), _finder(right)
-    table = read_table(path, header=True, allow_empty=True)
+    finders, data = (_Finder(left), _Finder(right)), read_bytes(split_member(path)[0])
+    table = parse_table(data, path, Dialect(header=True), allow_empty=True)
     positions = [0, 1]
     if "left" in table and "right" in table:
         positions = [table.position("left"), table.position("right")]
-    elif len(table.names) < 2:
+    elif table.width < 2:
         raise InputError(f"{path} needs two columns, the left and the right id of each pair.")
-    elif any(label_key(unescape(table.names[k])) in indexes[k] for k in positions):
-        table = read_table(path, header=False)
-    names = [table.text(position, allow_empty=True) for position in positions]
-    rows = [row for row, pair in enumerate(zip(*names, strict=True)) if all(pair)]
-    mine, theirs = (_members(table, positions[k], names[k], rows, indexes[k]) for k in (0, 1))
-    return mine, theirs
+    elif any(finders[k].find(table.names[k], True) is not None for k in positions):
+        table = parse_table(data, path, Dialect(header=False))
+    is_pair = (table[positions[0]].text() != "") & (table[positions[1]].text() != "")
+    table = table.take(np.flatnonzero(is_pair))
+    rows, cols = (finders[k].members(table[positions[k]]) for k in (0, 1))
+    return rows, cols, table

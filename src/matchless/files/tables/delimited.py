@@ -1,7 +1,6 @@
-"""Cutting text into cells: commas, semicolons, tabs, bars or spaces."""
+"""Cutting text into cells. A sample shows the separator and header, and Polars does the rest."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
 from itertools import islice, pairwise
@@ -9,9 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from matchless.files.tables.cells import PADDING, Cells, check_shape, title_notes
-from matchless.files.tables.layout import SAMPLE_ROWS, Row, find_layout, looks_numeric
-from matchless.runtime.errors import InputError
+from matchless.files.tables.cells import Cells, Dialect, check_shape, title_notes
+from matchless.files.tables.layout import SAMPLE_ROWS, Row, find_layout
+from matchless.files.text import decoded
+from matchless.frames.spellings import PADDING, looks_numeric
+from matchless.frames.table import Note
+from matchless.runtime.errors import InputError, Option
 from matchless.runtime.types import FilePath
 
 if TYPE_CHECKING:
@@ -20,6 +22,10 @@ if TYPE_CHECKING:
 MAX_LINE = 1 << 24
 
 _SAMPLE_CHARACTERS = 1 << 16
+_USUAL_SEPARATORS = "\t;|,"  # The comma is last and loses ties, since it is also a decimal mark.
+_RARE_SEPARATORS = ("::", "#", "~", "^", "\x01")
+_STAND_IN = "\x1f"  # For a separator of several bytes, which no CSV parser takes.
+_QUOTED = r'"(?:[^"]|"")*"'
 
 
 def _lines(text: str, separator: str, path: FilePath) -> Iterator[str]:
@@ -44,24 +50,34 @@ def _sample(text: str, separator: str, path: FilePath) -> tuple[list[Row], list[
             if size > _SAMPLE_CHARACTERS and len(rows) >= 8:
                 break
     except csv.Error:
-        pass  # With the wrong separator, a long line is one enormous cell.
+        pass  # A cell is enormous, and the rows above it must do.
     return rows, above
 
 
-def _steadiness(rows: list[Row]) -> float:
-    """Count the neighbouring rows that a separator cuts into equally many cells."""
-    widths = [len(row) for row in rows if any(row)]
+def _steadiness(widths: list[int]) -> float:
+    """Count the neighbouring lines that a separator cuts into equally many cells."""
     return sum(a == b > 1 for a, b in pairwise(widths)) + 0.5 * (max(widths[-2:], default=0) > 1)
 
 
 def _find_separator(text: str, path: FilePath) -> str:
-    samples = {separator: _sample(text, separator, path)[0] for separator in "\t;|, "}
-    # The comma loses ties, since it is also a decimal mark.
-    best = max("\t;|,", key=lambda separator: _steadiness(samples[separator]))
-    words = [row for row in samples[" "] if any(row)]
-    if _steadiness(words) > 2 * _steadiness(samples[best]) and any(map(looks_numeric, words[-1])):
+    top = "".join(islice(_lines(text, "", path), SAMPLE_ROWS))
+    # Whatever the separator is, it does not count between quotes.
+    top = re.sub(r'(?<![^\W_])"(?:[^"]|"")*+"(?![^\W_])', "text", top)
+    lines = [line.strip(PADDING.replace("\t", "")) for line in top.split("\n")]
+    lines = [line for line in lines if line.strip(PADDING + _USUAL_SEPARATORS)] or [""]
+    widths = {
+        s: [line.count(s) + 1 for line in lines] for s in (*_USUAL_SEPARATORS, *_RARE_SEPARATORS)
+    }
+    best = max(_USUAL_SEPARATORS, key=lambda separator: _steadiness(widths[separator]))
+    usual = _steadiness(widths[best])
+    for rare in _RARE_SEPARATORS:
+        # It must cut every line alike, and no worse than a usual one that may be part of a value.
+        is_even = len(set(widths[rare])) == 1 and not all(s.startswith(rare) for s in lines)
+        if is_even and (_steadiness(widths[rare]), widths[rare][0]) > (usual, widths[best][-1]):
+            return rare
+    spaced = _steadiness([len(line.split()) for line in lines])
+    if spaced > 2 * usual and any(map(looks_numeric, lines[-1].split())):
         return " "
-    lines = [",".join(row) for row in samples[","] if any(row)]
     is_one_column = (
         len(lines) > 1
         and not re.search(r"[,;|\t]|^[\d\s.+-]*$", lines[0])
@@ -70,84 +86,114 @@ def _find_separator(text: str, path: FilePath) -> str:
     return ";" if is_one_column and any("," in line for line in lines) else best
 
 
-def _is_regular(text: str, separator: str) -> bool:
-    """Return whether quotes only enclose whole cells, which is all that Polars reads right."""
+def _with_regular_quotes(text: str, separator: str, first_line: int, path: FilePath) -> str:
+    """Return ``text`` with quotes only around whole cells, which is all that Polars reads right."""
     import polars as pl
 
-    if separator != " " and '"' not in text:
-        return True
+    if '"' not in text:
+        return text
     mark = rf"\x{ord(separator):02x}"
-    bare = rf'[^"\n\t{mark}]+' if separator == " " else rf'[^"\n{mark}]*'
-    cell = rf'(?:"(?:[^"]|"")*"|{bare})'
-    return pl.Series([text]).str.contains(rf"\A(?:(?:{cell}(?:{mark}{cell})*)?\n)*\z").item()
+    if pl.Series([text]).str.contains(rf'\A(?:(?:{_QUOTED}|[^"\n{mark}]*)[\n{mark}])*\z').item():
+        return text
+
+    def mend(found: re.Match[str]) -> str:
+        if found["bare"] and found["bare"].lstrip(" ").startswith('"'):
+            line = first_line + text.count("\n", 0, found.start())
+            raise InputError(f"{path}, line {line}: a quote is not closed at the end of its cell.")
+        return found["quoted"] or '"' + found["bare"].replace('"', '""') + '"'
+
+    padding = "" if separator == " " else " *+"
+    cell = rf'{padding}(?P<quoted>"(?:[^"]|"")*+"){padding}|(?P<bare>[^"\n{mark}]*+"[^\n{mark}]*+)'
+    return re.sub(rf"(?<![^\n{mark}])(?:{cell})(?=[\n{mark}])", mend, text)
 
 
-def _regularise(text: str, separator: str, width: int, first_line: int, path: FilePath) -> str:
-    """Write ``text`` again, line for line, with regular quotes and at most ``width`` cells."""
-    lines = _lines(text, separator, path)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    regular = io.StringIO()
-    writer = csv.writer(regular, delimiter=separator, lineterminator="\n")
-    line = first_line
+def _with_single_spaces(text: str) -> str:
+    """Return aligned columns with one space between cells, and none at the ends of a line."""
+    import polars as pl
+
+    if not any(run in text for run in ("  ", "\t", " \n", "\n ")) and text[:1] != " ":
+        return text
+    cell = rf"[ \t]*({_QUOTED}|[^ \t\n]+)[ \t]*"
+    parted = pl.Series([text]).str.replace_all(cell, "$1 ").str.replace_all(r"[ \t]+\n", "\n")
+    return parted.item()
+
+
+def _too_many_cells(
+    line: int, count: int, width: int, separator: str, path: FilePath
+) -> InputError:
+    return InputError(
+        "{path}, line {line}: {count} cells, but the table has {width} columns. A value that holds "
+        "{mark!r} must be in quotes; if that is not what parts the cells, use {option}.",
+        path=path,
+        line=line,
+        count=count,
+        width=width,
+        mark=separator,
+        option=Option("separator"),
+    )
+
+
+def _cut(
+    text: str, separator: str, width: int, room: int, first_line: int, path: FilePath
+) -> tuple["pl.DataFrame", np.ndarray]:
+    """Return ``width`` columns and each row's line. Empty cells may pad a row to ``room``."""
+    import polars as pl
+
+    line_count = text.count("\n")
+    check_shape(line_count, width, path)
+    names = separator.join(map(str, range(room)))
     try:
-        for row in reader:
-            if any(cell.strip(PADDING) for cell in row[width:]):
-                raise InputError(
-                    f"{path}, line {line}: {len(row)} cells, but the table has {width} columns. "
-                    f"A value that holds {separator!r} must be in quotes."
-                )
-            writer.writerow(row[:width])
-            line = first_line + reader.line_num
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {line}: a quote is not closed at the end of its cell ({error})."
-        ) from None
-    return regular.getvalue()
+        frame = pl.read_csv(f"{names}\n{text}".encode(), separator=separator, infer_schema=False)
+    except pl.exceptions.PolarsError:  # A row is too long, and Polars does not say which.
+        bare = re.sub(_QUOTED, lambda cell: "\n" * cell[0].count("\n"), text).split("\n")
+        counts = np.array([line.count(separator) + 1 for line in bare])
+        at = int((counts > room).argmax())
+        raise _too_many_cells(first_line + at, counts[at], width, separator, path) from None
+    lines = np.arange(len(frame)) + first_line
+    if len(frame) != line_count:
+        breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
+        lines[1:] += np.cumsum(frame.select(breaks).to_series().to_numpy(), dtype=np.int64)[:-1]
+    for j in range(room - 1, width - 1, -1):
+        if len(rows := frame.to_series(j).str.strip_chars(PADDING).ne("").arg_true()):
+            raise _too_many_cells(lines[rows[0]], j + 1, width, separator, path)
+    return frame[:, :width], lines
 
 
-def _cut(text: str, separator: str, width: int, first_line: int, path: FilePath) -> "pl.DataFrame":
+def read_delimited(data: bytes, path: FilePath, dialect: Dialect) -> Cells:
+    """Find the separator and the header of a text file, and return its cells as strings."""
     import polars as pl
 
-    def parse(regular: str) -> pl.DataFrame:
-        names = separator.join(map(str, range(width)))
-        source = f"{names}\n{regular}".encode()
-        return pl.read_csv(source, separator=separator, infer_schema=False)
-
-    if _is_regular(text, separator):
-        try:
-            return parse(text)
-        except pl.exceptions.PolarsError:
-            pass  # A row is too long, and Polars does not say which.
-    return parse(_regularise(text, separator, width, first_line, path))
-
-
-def read_delimited(text: str, path: FilePath, header: bool | None = None) -> Cells:
-    """Find the separator and the header of ``text``, and return its cells as strings."""
-    import polars as pl
-
+    text, codec = decoded(data, path, dialect.encoding)
     text += "" if text.endswith("\n") else "\n"
-    separator = _find_separator(text, path)
+    given = separator = dialect.separator or _find_separator(text, path)
+    if len(given.encode()) > 1:
+        text, separator = text.replace(given, _STAND_IN), _STAND_IN
     rows, above = _sample(text, separator, path)
     if not rows:
         raise InputError(f"{path} is not a table: its first line is one enormous cell.")
     for row in rows:
-        if separator == " " and row[:1] == ["#"]:
-            del row[0]  # NumPy writes its header as a comment.
-    layout = find_layout(rows, path, header, spaced=separator == " ")
+        if separator == " " and row[:1] in (["#"], ["//"]):
+            del row[0]  # NumPy and CloudCompare write their headers as comments.
+    layout = find_layout(rows, path, dialect.header, spaced=separator == " ")
 
     first = rows[layout.start]
-    names = [first[0].removeprefix("# "), *first[1:]] if layout.has_header else None
+    names = [re.sub("^# |^//", "", first[0]), *first[1:]] if layout.has_header else None
     if names and separator in " \t" and len(names) == layout.width - 1 and rows[-1][-1:] != [""]:
         names.insert(0, "")  # R writes no name above its row names.
     width = len(names) if names else max(layout.width, len(first))
 
     skipped = above[layout.start + layout.has_header]
     text = text.split("\n", skipped)[-1]
-    line_count = text.count("\n")
-    check_shape(line_count, width, path)
-    frame = _cut(text, separator, width, skipped + 1, path)
-    lines = np.arange(len(frame)) + skipped + 1
-    if len(frame) != line_count:
-        breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
-        lines[1:] += np.cumsum(frame.select(breaks).to_series().to_numpy(), dtype=np.int64)[:-1]
-    return Cells(names, frame, lines, separator, title_notes(rows[: layout.start], path))
+    text = _with_single_spaces(text) if separator == " " else text
+    text = _with_regular_quotes(text, separator, skipped + 1, path)
+    # Some programs end each row with a separator, or pad it with several.
+    room = max(width + 2, *map(len, rows[layout.start :]))
+    frame, lines = _cut(text, separator, width, room, skipped + 1, path)
+    if separator != given:
+        frame = frame.select(pl.all().str.replace_all(separator, given, literal=True))
+
+    notes = title_notes(rows[: layout.start], path)
+    if codec == "cp1252" and dialect.encoding is None:
+        advice = "{path}: read as Windows-1252; if its accents come out wrong, use {option}."
+        notes += (Note(advice, path=path, option=Option("encoding")),)
+    return Cells(names, frame, lines, given, notes)

@@ -1,102 +1,71 @@
-"""One face for the tables that users bring: files, data frames and dictionaries of columns."""
+"""The columns of a file, data frame or dictionary as the ids and features that a model needs."""
 
-import numbers
-from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from matchless.files.tables import Table, name_key, read_table
-from matchless.runtime.checks import finite_array
+from matchless import frames
+from matchless.files.tables import open_table
 from matchless.similarity.data.ids import Ids, encode_ids
+
+_SHORTEST_CODE = 5  # Digits of a postcode. Shorter whole numbers are as likely to be ages or years.
 
 
 def is_table(value: Any) -> bool:
     """Return whether ``Frame`` takes ``value``."""
-    return isinstance(value, str | PathLike | Table | Mapping) or hasattr(value, "columns")
+    return isinstance(value, str | PathLike) or frames.is_table(value)
 
 
 class Frame:
-    """Columns by position.
+    """A typed table, with its columns as ids, numbers or text.
 
     Attributes:
         label: What to call the table in a message.
         names: The name of each column.
+        first: The first column of data: the row numbers that R and pandas write are passed over.
     """
 
     def __init__(self, table: Any, label: str) -> None:
-        table = read_table(table) if isinstance(table, str | PathLike) else table
-        self._table: Any = table
-        if isinstance(table, Table):
-            self.label, self.names, self.count = table.path, table.names, len(table)
-            return
-        self._keys = list(table if isinstance(table, Mapping) else table.columns)
-        self.label, self.names = label, [str(key) for key in self._keys]
-        lengths = {len(table[key]) for key in self._keys}
-        if len(lengths) != 1:
-            raise ValueError(f"{label} must have columns of one length, but has {sorted(lengths)}.")
-        self.count = lengths.pop()
-
-    @property
-    def first(self) -> int:
-        """The first column of data: the row numbers that R and pandas write are passed over."""
-        return int(isinstance(self._table, Table) and self._table.has_row_labels)
+        self.table = table = open_table(table, label)
+        self.label, self.names, self.count = table.label, table.names, len(table)
+        self.first = int(table.has_row_labels)
 
     def find(self, name: Any) -> int | None:
         """Return the position of the column called ``name``, in any letter case."""
-        if str(name) in self.names:
-            return self.names.index(str(name))
-        keys = [name_key(each) for each in self.names]
-        return keys.index(key) if (key := name_key(str(name))) in keys else None
+        return self.position(name) if name in self.table else None
 
     def position(self, name: Any) -> int:
         """Like ``find``, for a column that must be there."""
-        if isinstance(self._table, Table):
-            return self._table.position(str(name))
-        if (position := self.find(name)) is None:
-            raise ValueError(f"{self.label} has no column {name!r}; it has {self.names[:30]}.")
-        return position
-
-    def _place(self, position: int) -> str:
-        return f"{self.label}[{self.names[position]!r}]"
-
-    def _column(self, position: int) -> Any:
-        return self._table[self._keys[position]]
+        return self.table.position(str(name))
 
     def ids(self, position: int) -> tuple[Ids, np.ndarray]:
         """Return a column's distinct ids, and each row's position among them."""
-        if isinstance(self._table, Table):
-            return encode_ids(self._table.text(position), self._place(position), untyped=True)
-        return encode_ids(self._column(position), self._place(position))
+        column, name = self.table[position], f"{self.label}[{self.names[position]!r}]"
+        if not column.is_from_file:
+            return encode_ids(column.values(), name)
+        codes, texts = column.distinct()
+        if "" in texts:
+            self.table.text(position)  # This names the empty cell.
+        ids, places = encode_ids(texts, name, untyped=True)
+        return ids, places[codes]
 
     def is_numeric(self, position: int) -> bool:
-        """Return whether a column holds numbers."""
-        if isinstance(self._table, Table):
-            return self._table.is_numeric(position)
-        cells = (cell for cell in self._column(position) if not _is_missing(cell))
-        return all(isinstance(cell, numbers.Number | np.bool_) for cell in cells)
+        """Return whether a column holds numbers, and not codes of which some have letters."""
+        column = self.table[position]
+        if not self.table.is_numeric(position):
+            return False
+        read = ~np.isnan(column.floats())
+        if (read | column.missing).all():
+            return True
+        lengths = {len(text) if text.isdecimal() else 0 for text in column.text()[read]}
+        return len(lengths) != 1 or lengths.pop() < _SHORTEST_CODE
 
     def numbers(self, position: int) -> np.ndarray:
         """Return a column as finite floats."""
-        if isinstance(self._table, Table):
-            return self._table.numbers([position])[:, 0]
-        return finite_array(self._column(position), self._place(position), 1).astype(np.float64)
+        return self.table.numbers([position])[:, 0]
 
     def text(self, position: int) -> list[str]:
         """Return a column as text. A missing cell is empty, and a list is joined by spaces."""
-        if isinstance(self._table, Table):
-            return self._table.text(position, allow_empty=True)
-        return [_as_text(cell) for cell in self._column(position)]
-
-
-def _is_missing(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, float) and cell != cell) or repr(cell) == "<NA>"
-
-
-def _as_text(cell: Any) -> str:
-    if isinstance(cell, str):
-        return cell
-    if np.iterable(cell):
-        return " ".join(map(str, cell))
-    return "" if _is_missing(cell) else str(cell)
+        column = self.table[position]
+        return np.where(column.missing, "", column.text()).tolist()

@@ -1,0 +1,152 @@
+"""Which columns of two tables the user means."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import TypeAlias
+
+import numpy as np
+
+from matchless.frames.labels import encode_labels
+from matchless.frames.spellings import name_key, names_an_id
+from matchless.frames.table import Table, listed
+from matchless.runtime.errors import InputError, Option
+
+Pair: TypeAlias = tuple[int, int]
+"""The position of one variable in the left and in the right table."""
+
+Name: TypeAlias = str | int | Pair
+"""A column's name or position. ``"a=b"`` is ``a`` on the left and ``b`` on the right."""
+
+Names: TypeAlias = str | Sequence[Name]
+"""Several columns. A string may list some between commas, and ``*`` stands for any characters."""
+
+_LATITUDE = re.compile(r"(.*[\W_]|decimal)?lat(itude)?([\W_].*)?")
+_LONGITUDE = re.compile(r"(.*[\W_]|decimal)?(lon|lng|long|longitude)([\W_].*)?")
+
+
+def column_pair(left: Table, right: Table, name: Name) -> Pair:
+    """Return where a column is in each table."""
+    if isinstance(name, tuple) and name not in left:
+        return name
+    if isinstance(name, int | np.integer) and name not in left:
+        position = left.position(name)  # The same variable may stand elsewhere on the right.
+        by_name = left.has_header and right.has_header and left.names[position] in right
+        return position, right.position(left.names[position] if by_name else name)
+    mine, equals, theirs = str(name).partition("=")
+    if name in left or not equals:
+        mine = theirs = str(name)
+    return left.position(mine.strip()), right.position(theirs.strip())
+
+
+def expand(table: Table, names: Names | None) -> list[Name]:
+    """Return ``names`` one by one, with lists taken apart and patterns filled in."""
+    found: list[Name] = []
+    for given in [names] if isinstance(names, str | int) else () if names is None else names:
+        if not isinstance(given, str) or given in table:
+            found.append(given)
+            continue
+        for name in filter(None, re.split(r"\s*,\s*", given)):
+            if "*" not in name or name in table:
+                found.append(name)
+                continue
+            pattern = re.sub(r"[?\[]", r"[\g<0>]", name_key(name))
+            fitting = [
+                other if other in table else str(j + 1)
+                for j, other in enumerate(table.names)
+                if fnmatchcase(name_key(other), pattern)
+            ]
+            if not fitting:
+                raise InputError(f"{table.label} has no column like {name!r}.")
+            found += fitting
+    return found
+
+
+def column_pairs(left: Table, right: Table, names: Names | None) -> list[Pair]:
+    """Return where each of ``names`` is in each table, without repeats."""
+    return list(dict.fromkeys(column_pair(left, right, name) for name in expand(left, names)))
+
+
+def positions_in_either(left: Table, right: Table, names: Names | None) -> list[set[int]]:
+    """Return the positions of ``names`` in each table. One table is enough to have each."""
+    positions: list[set[int]] = [set(), set()]
+    for given in [names] if isinstance(names, str) else () if names is None else names:
+        is_list = isinstance(given, str) and given not in left and given not in right
+        for name in filter(None, re.split(r"\s*,\s*", given)) if is_list else [given]:  # type: ignore
+            errors = []
+            for table, found in zip((left, right), positions, strict=True):
+                try:
+                    found.update(i for i, _ in column_pairs(table, table, [name]))
+                except InputError as error:
+                    errors.append(error)
+            if len(errors) == 2:
+                raise errors[0]
+    return positions
+
+
+def paired_columns(left: Table, right: Table, mine: list[int], theirs: list[int]) -> list[Pair]:
+    """Pair some columns of each table: by name where both have names, and otherwise in order."""
+    keys = [{name_key(t.names[j]) for j in some} for t, some in ((left, mine), (right, theirs))]
+    if keys[0] == keys[1] and all(left.names[j] in right for j in mine):
+        if left.names == right.names and mine == theirs:
+            return [(j, j) for j in mine]
+        return [(left.position(left.names[j]), right.position(left.names[j])) for j in mine]
+    if left.has_header and right.has_header:
+        only = [
+            f"only {table.label} has {listed(names)}"
+            for table, some, others in ((left, mine, keys[1]), (right, theirs, keys[0]))
+            if (names := [table.names[j] for j in some if name_key(table.names[j]) not in others])
+        ]
+        cause = f"the columns disagree: {', and '.join(only)}"
+    elif len(mine) == len(theirs):
+        return list(zip(mine, theirs, strict=True))
+    else:
+        cause = f"{left.label} has {len(mine):,} columns, but {right.label} has {len(theirs):,}"
+    raise InputError(
+        "{cause}. List what to compare with {columns}.", cause=cause, columns=Option("columns")
+    )
+
+
+def likely_id(table: Table, position: int, evidence: str) -> InputError:
+    """Return the error for a column that was not asked for by name, and may be an id."""
+    return InputError(
+        "{table}: {name!r} looks like an id, {evidence}. Leave it out with {exclude}, or list "
+        "what to compare with {columns}.",
+        table=table.label,
+        name=table.names[position],
+        evidence=evidence,
+        exclude=Option("exclude", [table.names[position]]),
+        columns=Option("columns"),
+    )
+
+
+def other_columns(left: Table, right: Table, taken: Sequence[Collection[int]]) -> list[Pair]:
+    """Pair all columns but those ``taken`` in each table, and stop at one that looks like an id."""
+    mine, theirs = (
+        [j for j in range(table.width) if j not in some]
+        for table, some in zip((left, right), taken, strict=True)
+    )
+    pairs = paired_columns(left, right, mine, theirs)
+    for i, j in pairs:
+        if left.has_header and names_an_id(left.names[i]):
+            raise likely_id(left, i, "by its name")
+        if left[i].kind == right[j].kind == "text":
+            count = len(encode_labels(left[i], right[j]).names)
+            # A few labels may well all differ; of many, that is no accident.
+            if count == len(left) + len(right) > 2 or count >= max(len(left), len(right), 20):
+                raise likely_id(left, i, "with a different text in each row")
+    return pairs
+
+
+def latitude_longitude(names: Iterable[str]) -> Pair | None:
+    """Return the positions of the latitude and the longitude, if ``names`` has one of each.
+
+    >>> latitude_longitude(["pickup_lng", "Latitude"]), latitude_longitude(["lat", "width"])
+    ((1, 0), None)
+    """
+    keys = [name_key(re.sub("(?<=[a-z])(?=L)", "_", name)) for name in names]
+    north, east = (
+        [j for j, key in enumerate(keys) if pattern.fullmatch(key)]
+        for pattern in (_LATITUDE, _LONGITUDE)
+    )
+    return (north[0], east[0]) if len(north) == len(east) == 1 and north != east else None
