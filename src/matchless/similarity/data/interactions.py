@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from matchless.files.tables import name_key, read_table
+from matchless.files.tables import read_table
+from matchless.frames.spellings import name_key
 from matchless.runtime.errors import InputError, InputTypeError, Option
 from matchless.similarity.data.feedback import KIND_OF_HEADING, Feedback, feedback_of, kind_of
 from matchless.similarity.data.frames import Frame, is_table
