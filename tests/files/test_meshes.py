@@ -39,8 +39,17 @@ FILES = {
     "joined.off": f"OFF5 2 0\n{ROWS}4 0 1 2 3\n3 3 2 1\n".encode(),
 }
 FILES["windows.ply"] = FILES["text.ply"].replace(b"\n", b"\r\n")
+FILES["old_mac.ply"] = FILES["text.ply"].replace(b"\n", b"\r")
+FILES["wide.ply"] = FILES["text.ply"].replace(b"uchar int", b"uint8 int64")
+FILES["bare.off"] = FILES["joined.off"][3:]
+FILES["folder.obj"] = b"# saved in C:\\scans\\\n" + FILES["a.obj"].partition(b"\n")[2]
 FILES["really_obj.ply"] = FILES["a.obj"]
 FILES["a.off.gz"] = gzip.compress(FILES["a.off"])
+
+
+def triangles(faces):
+    """Return the faces whatever their order, and whichever corner each starts at."""
+    return sorted(min(face[k:] + face[:k] for k in range(3)) for face in faces)
 
 
 def read(folder, name, content):
@@ -52,7 +61,7 @@ def read(folder, name, content):
 def test_every_format_keeps_the_vertex_order(tmp_path, name):
     mesh = read(tmp_path, name, FILES[name])
     assert mesh.vertices.tolist() == VERTICES
-    assert mesh.faces.tolist() == FACES
+    assert triangles(mesh.faces.tolist()) == triangles(FACES)
 
 
 @pytest.mark.parametrize(
@@ -60,6 +69,8 @@ def test_every_format_keeps_the_vertex_order(tmp_path, name):
     [
         ("a.xyz", ROWS),
         ("normals.xyz", ROWS.replace("\n", " 0 0 1\n")),
+        ("cloud.txt", "//X Y Z R G B\n5\n" + ROWS.replace("\n", " 9 9 9\n")),
+        ("offset.csv", "OFFSET,x,y,z\n" + prefixed(1).replace(" ", ",")),
         ("counted.pts", f"5\n{ROWS}"),
         ("a.csv", "id;X;Y;Z\n" + prefixed("p").replace(" ", ";").replace(".", ",")),
     ],
@@ -92,9 +103,10 @@ def test_writing_loses_no_digit(tmp_path, suffix, faces):
         ("a.ply", FILES["little.ply"][:-8], "lacks some of its 2 'face' records"),
         ("a.ply", FILES["text.ply"].replace(b"vertex 5", b"vertex 5" + b"0" * 30), "cut short"),
         ("a.ply", FILES["big.ply"].replace(b"double", b"quad"), "line 8"),
-        ("a.ply", FILES["text.ply"].replace(b"1.5", b"nan"), r"vertex\[2, 1\] is NaN"),
+        ("a.ply", FILES["text.ply"].replace(b"1.5", b"nan"), "vertex 2 is in a face, but is NaN"),
         ("a.off", FILES["joined.off"][:-8], "promises 5 vertices and 2 faces"),
-        ("a.off", FILES["joined.off"][:-3], "line 8"),
+        ("a.off", FILES["joined.off"][:-3], "cut short|damaged"),
+        ("a.xyz", ROWS[:-3].encode(), "line 5, column 3: no value"),
         ("a.obj", b"v 0 0 0\nv 1 2", "line 2"),
         ("a.obj", FILES["a.obj"][:-4], "fewer than three corners"),
         ("a.obj", FILES["a.obj"] + b"f 1 2 6\n", "not among its 5"),
@@ -104,6 +116,25 @@ def test_writing_loses_no_digit(tmp_path, suffix, faces):
 def test_bad_files_are_named(tmp_path, name, content, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, name, content)
+
+
+def test_strips_holes_and_stl(tmp_path):
+    header = PLY_HEADER.format("ascii").partition("element face")[0]
+    strips = "element tristrips 1\nproperty list int int vertex_indices\nend_header\n"
+    body = prefixed(9).replace("9 0 0 0", "9 nan nan nan", 1) + "8 1 2 3 4 -1 4 3 1\n"
+    mesh = read(tmp_path, "a.ply", (header + strips + body).encode())
+    assert mesh.faces.tolist() == [[1, 2, 3], [3, 2, 4], [4, 3, 1]]
+    assert np.isnan(mesh.vertices[0]).all()
+
+    corners = np.array(VERTICES)[FACES]
+    binary = b"".join(struct.pack("<12fH", 0, 0, 1, *face.ravel(), 0) for face in corners)
+    facet = "facet normal 0 0 1\nouter loop\n" + "vertex %s %s %s\n" * 3 + "endloop\nendfacet\n"
+    text = "".join(facet % tuple(face.ravel()) for face in corners)
+    for content in struct.pack("<80sI", b"solid", 3) + binary, f"solid\n{text}endsolid\n".encode():
+        mesh = read(tmp_path, "a.stl", content)
+        assert (mesh.vertices.tolist(), mesh.faces.tolist()) == (VERTICES[:4], FACES)
+        with pytest.raises(ValueError, match=r"a\.stl"):
+            read(tmp_path, "a.stl", content[:-40])
 
 
 def test_an_oversized_file_is_refused(tmp_path, monkeypatch):

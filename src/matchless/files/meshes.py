@@ -1,10 +1,9 @@
-"""Meshes and point clouds: PLY, OBJ, OFF, XYZ and tables. Vertices keep their order and number."""
+"""Meshes and point clouds: PLY, OBJ, OFF, STL, XYZ and tables. Vertices keep their order."""
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -15,15 +14,16 @@ from matchless.files.arrays import array_table, read_array_or_bytes
 from matchless.files.atomic import atomic_path
 from matchless.files.ply import format_ply, parse_ply
 from matchless.files.tables import parse_table
-from matchless.files.text import decoded
-from matchless.runtime.checks import finite_array
+from matchless.files.text import decoded, reading
+from matchless.frames import Table
 from matchless.runtime.errors import InputError
 from matchless.runtime.threads import spans
 from matchless.runtime.types import FilePath
 
 _WRITABLE = (".ply", ".obj", ".off", ".xyz", ".npy")
 _SCANS = {".xyz", ".xyzn", ".xyzrgb", ".pts", ".asc"}  # Normals or colours may follow x, y and z.
-_OFF = re.compile(r"(?:\s|#.*+)*+(?:ST)?C?N?OFF")
+_OFF = re.compile(r"(?:\s|#.*+)*+(?:ST)?C?N?OFF(?![^\W\d])")
+_COUNTS = re.compile(r"(?:\s|#.*+)*+\d+ +\d+")  # An OFF file may start with these.
 _OBJ = re.compile(r"^[ \t]*v[ \t]+[-+.\d]", re.MULTILINE)
 
 _Polygons = tuple[Any, Any]  # All corners in a row, and how many belong to each polygon.
@@ -41,45 +41,106 @@ def read_mesh(path: FilePath) -> Mesh:
     """Read a mesh or a cloud, whichever the file holds. Polygons are cut into triangles.
 
     A table or NumPy array has a point in each row. Its coordinates are the columns named x, y
-    and z, the first three in an ``.xyz`` or ``.pts`` file, and otherwise all of them.
+    and z, the first three in an ``.xyz`` or ``.pts`` file, and otherwise all of them. A hole in a
+    scan is a vertex of NaN. STL numbers no vertices, so its equal corners become one.
     """
     found = read_array_or_bytes(path)
+    suffixes = {suffix.lower() for suffix in Path(path).suffixes[-2:]}
     polygons: _Polygons = [], []
     if not isinstance(found, bytes):
-        source = array_table(path, found)
-        vertices = source.numbers(range(source.values.shape[1]))
+        vertices = _points(array_table(path, found), None)
     elif re.match(rb"(\xef\xbb\xbf)?\s*ply\s", found):
         vertices, faces = parse_ply(found, path)
         polygons = _flatten(faces)
+    elif _is_stl(found):
+        vertices, polygons = _parse_stl(found, path)
     elif found.startswith((b"PAR1", b"PK\x03\x04")):
         vertices = _parse_points(found, path)
-    elif _OFF.match(text := decoded(found, path)[0]):
+    elif _OFF.match(text := decoded(found, path)[0]) or (
+        ".off" in suffixes and _COUNTS.match(text)
+    ):
         vertices, polygons = _parse_off(text, path)
     elif _OBJ.search(text):
         vertices, polygons = _parse_obj(text, path)
-    elif kinds := {".ply", ".obj", ".off"} & {
-        suffix.lower() for suffix in Path(path).suffixes[-2:]
-    }:
+    elif kinds := {".ply", ".obj", ".off", ".stl"} & suffixes:
         raise InputError(f"{path} is empty, or is not in {kinds.pop()[1:].upper()} format.")
     else:
         vertices = _parse_points(found, path)
     if len(vertices) == 0:
         raise InputError(f"{path} has no vertices.")
-    vertices = np.array(finite_array(vertices, f"{path}: vertex"), dtype=np.float64, order="C")
-    return Mesh(vertices, _triangles(polygons, len(vertices), path))
+    mesh = Mesh(
+        np.array(vertices, np.float64, order="C"), _triangles(polygons, len(vertices), path)
+    )
+    if len(bad := mesh.faces[~np.isfinite(mesh.vertices).all(axis=1)[mesh.faces]]):
+        raise InputError(f"{path}: vertex {bad[0]} is in a face, but is NaN or infinite.")
+    return mesh
+
+
+def _points(table: Table, count: int | None) -> np.ndarray:
+    """Return the columns x, y and z, or else the first ``count``, with NaN for holes."""
+    names: Sequence[str | int] = range(table.width)[:count]
+    if "x" in table and "y" in table:
+        names = [axis for axis in "xyz" if axis in table]
+    points = np.stack([table[name].numbers(allow_infinite=True) for name in names], axis=1)
+    for name in names:  # A scanner writes NaN. An empty cell is a file cut short or damaged.
+        if blank := [
+            row
+            for row in np.flatnonzero(table[name].missing)
+            if table[name].is_from_file
+            and not table[name].cell(row)
+            and not np.isnan(points[row]).all()
+        ]:
+            raise InputError(f"{table[name].gap(blank[0])}.")
+    return points
 
 
 def _parse_points(data: bytes, path: FilePath) -> np.ndarray:
-    table = parse_table(data, path)
-    if "x" in table and "y" in table:
-        return table.numbers([axis for axis in "xyz" if axis in table])
+    # CloudCompare may put the number of points below its header.
+    table = parse_table(re.sub(rb"\A(//.*\n)\d+\r?\n", rb"\1\n", data), path)
     is_scan = _SCANS & {suffix.lower() for suffix in Path(path).suffixes}
-    return table.numbers(range(len(table.names))[: 3 if is_scan else None])
+    return _points(table, 3 if is_scan else None)
+
+
+def _is_stl(data: bytes) -> bool:
+    is_binary = len(data) == 84 + 50 * int.from_bytes(data[80:84], "little")
+    return is_binary or re.match(rb"(?i)\s*solid\b.*\s+facet\s", data) is not None
+
+
+def _parse_stl(data: bytes, path: FilePath) -> tuple[Any, _Polygons]:
+    from trimesh.exchange.stl import load_stl
+
+    with reading(path, "an STL file"):
+        loaded = load_stl(io.BytesIO(data))
+        solids = loaded.get("geometry", {"": loaded}).values()
+        corners = np.concatenate([solid["vertices"][solid["faces"].ravel()] for solid in solids])
+    _, first, inverse = np.unique(corners, axis=0, return_index=True, return_inverse=True)
+    kept = np.sort(first)
+    return corners[kept], _flatten(np.searchsorted(kept, first[inverse]).reshape(-1, 3))
+
+
+def _parse_off(text: str, path: FilePath) -> tuple[Any, _Polygons]:
+    from trimesh.exchange.off import load_off
+
+    body = re.sub(r"\A\s*[A-Z]*OFF", "", re.sub("#.*", "", text))
+    with reading(path, "an OFF file"):
+        loaded = load_off(io.StringIO(f"OFF\n{body}"))
+        counts, *rows = body.strip().split("\n")
+        points, faces = map(int, counts.split()[:2])
+        last = rows[-1].split()
+    # The library passes over faces that are missing or cut short.
+    if sum(map(bool, map(str.strip, rows))) < points + faces or (
+        faces and len(last) <= float(last[0])
+    ):
+        raise InputError(
+            f"{path} is cut short: it promises {points:,} vertices and {faces:,} faces."
+        )
+    return loaded["vertices"], _flatten(np.reshape(loaded["faces"], (-1, 3)))
 
 
 def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
     """Yield the number and the words of each line that has any, comments apart."""
-    lines = re.sub("#.*", "", text).split("\n")
+    # Comments go first, since one that ends in a backslash does not go on in the next line.
+    lines = re.sub(r"#.*|/[^\s\\]*", "", text).replace("\\\n", " ").split("\n")
     return filter(itemgetter(1), enumerate(map(str.split, lines), 1))
 
 
@@ -87,12 +148,12 @@ def _unreadable(path: FilePath, number: int, words: list[str]) -> InputError:
     return InputError(f"{path}, line {number}: {' '.join(words)[:60]!r} is cut short or damaged.")
 
 
-# The parsers fill flat lists: a list for each line would keep the garbage collector busy.
+# Flat lists are filled, since a list for each line would keep the garbage collector busy.
 def _parse_obj(text: str, path: FilePath) -> tuple[Any, _Polygons]:
     coordinates: list[float] = []
     corners: list[int] = []
     sizes, known = [], []
-    for number, words in _lines(re.sub(r"/\S*", "", text.replace("\\\n", " "))):
+    for number, words in _lines(text):
         try:
             if words[0] == "v":
                 coordinates += float(words[1]), float(words[2]), float(words[3])
@@ -106,32 +167,6 @@ def _parse_obj(text: str, path: FilePath) -> tuple[Any, _Polygons]:
     given = np.array(corners)
     counted = np.where(given < 0, given + np.repeat(known, sizes) // 3, given - 1)
     return np.reshape(coordinates, (-1, 3)), (counted, sizes)
-
-
-def _parse_off(text: str, path: FilePath) -> tuple[Any, _Polygons]:
-    # The counts may share the first line, even with no space before them.
-    lines = _lines(re.sub(r"^[ \t]*\w*?OFF", "", text, count=1, flags=re.MULTILINE))
-    number, words = next(lines, (1, []))
-    coordinates: list[float] = []
-    corners: list[int] = []
-    sizes = []
-    try:
-        points, faces = map(int, words[:2])
-        for number, words in islice(lines, points):  # noqa: B007
-            coordinates += float(words[0]), float(words[1]), float(words[2])
-        for number, words in islice(lines, faces):  # noqa: B007
-            if not 0 <= (size := int(words[0])) < len(words):
-                raise IndexError
-            corners += map(int, words[1 : 1 + size])
-            sizes.append(size)
-    except (ValueError, IndexError):
-        raise _unreadable(path, number, words) from None
-    if (len(coordinates) // 3, len(sizes)) != (points, faces):
-        raise InputError(
-            f"{path} is cut short: it promises {points:,} vertices and {faces:,} faces, "
-            f"but has {len(coordinates) // 3:,} and {len(sizes):,}."
-        )
-    return np.reshape(coordinates, (-1, 3)), (corners, sizes)
 
 
 def _flatten(polygons: np.ndarray | list) -> _Polygons:

@@ -1,4 +1,8 @@
-"""The Stanford polygon format, as text or in either byte order."""
+"""The Stanford polygon format, as text or in either byte order.
+
+trimesh cannot read a binary file whose lists differ in length, such as Blender's mix of triangles
+and quadrilaterals or a range scan's grid, so this format has a reader of its own.
+"""
 
 import re
 
@@ -13,7 +17,7 @@ _TYPES = {
     **{
         f"{sign}int{bits}": f"{sign or 'i'}{bits // 8}"
         for sign in ("", "u")
-        for bits in (8, 16, 32)
+        for bits in (8, 16, 32, 64)
     },
 }
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
@@ -25,7 +29,7 @@ _Element = tuple[str, int, list[_Property]]
 
 def parse_ply(data: bytes, path: FilePath) -> tuple[np.ndarray, np.ndarray | list]:
     """Return the vertices, and the corners of each face."""
-    end = re.search(rb"^end_header[ \t]*\r?\n", data, re.MULTILINE)
+    end = re.search(rb"([\r\n])[ \t]*end_header[ \t]*(?:\1|\r\n)", data)
     if end is None:
         raise InputError(f"{path} is cut short: its PLY header has no end_header line.")
     is_text, elements = _header(data[: end.start()].decode("latin-1"), path)
@@ -46,8 +50,20 @@ def parse_ply(data: bytes, path: FilePath) -> tuple[np.ndarray, np.ndarray | lis
     axes = [found.get("vertex", {}).get(axis) for axis in "xyz"]
     if not all(isinstance(axis, np.ndarray) and axis.ndim == 1 for axis in axes):
         raise InputError(f"{path} has no vertices with x, y and z.")
-    faces = found.get("face", {})
-    return np.array(axes).T, faces.get("vertex_indices", faces.get("vertex_index", []))
+    faces = found.get("face") or found.get("tristrips", {})
+    corners = faces.get("vertex_indices", faces.get("vertex_index", []))
+    return np.array(axes).T, _unstripped(corners) if faces and not found.get("face") else corners
+
+
+def _unstripped(strips: np.ndarray | list) -> np.ndarray:
+    """Return the triangles of strips, in which −1 starts anew and every other one is turned."""
+    corners = np.concatenate([[-1, -1, -1], *(np.append(strip, -1) for strip in strips)])
+    triangles = np.lib.stride_tricks.sliding_window_view(corners, 3).copy()
+    places = np.arange(len(triangles))
+    turned = (places - np.maximum.accumulate(np.where(corners[:-2] < 0, places, 0))) % 2 == 0
+    triangles[turned] = triangles[turned][:, [1, 0, 2]]
+    has_area = (triangles != np.roll(triangles, 1, axis=1)).all(axis=1)
+    return triangles[(triangles >= 0).all(axis=1) & has_area]
 
 
 def _header(text: str, path: FilePath) -> tuple[bool, list[_Element]]:
@@ -57,7 +73,7 @@ def _header(text: str, path: FilePath) -> tuple[bool, list[_Element]]:
     def kind(name: str) -> np.dtype:
         return np.dtype(_BYTE_ORDERS[layout] + ("f8" if layout == "ascii" else _TYPES[name]))
 
-    for number, line in enumerate(text.split("\n")[1:], 2):
+    for number, line in enumerate(re.split("\r\n?|\n", text)[1:], 2):
         try:
             match line.split():
                 case ["format", layout, _]:
@@ -73,7 +89,7 @@ def _header(text: str, path: FilePath) -> tuple[bool, list[_Element]]:
         except LookupError:
             raise InputError(f"{path}, line {number}: cannot read {line[:60]!r}.") from None
     # What follows the vertices and faces, such as a scanner's grid, need not be read.
-    while elements and elements[-1][0] not in ("vertex", "face"):
+    while elements and elements[-1][0] not in ("vertex", "face", "tristrips"):
         elements.pop()
     return layout == "ascii", elements
 

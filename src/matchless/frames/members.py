@@ -1,6 +1,6 @@
 """Values that belong to a side's members, and matrices between members, put in order by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,7 +70,7 @@ class Labelled(NamedTuple):
     cols: np.ndarray | None
 
     def in_order(
-        self, rows: Sequence[Any] | None, cols: Sequence[Any] | None, what: str, other: str
+        self, rows: Iterable[Any] | None, cols: Iterable[Any] | None, what: str, other: str
     ) -> Any:
         """Return ``values`` in the order of the labels in ``other``, where both have labels."""
         values = self.values

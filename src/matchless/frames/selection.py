@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from matchless.frames.labels import encode_labels
-from matchless.frames.spellings import name_key, names_an_id
+from matchless.frames.spellings import name_key, name_words, names_an_id
 from matchless.frames.table import Table, listed
 from matchless.runtime.errors import InputError, Option
 
@@ -21,8 +21,8 @@ Name: TypeAlias = str | int | Pair
 Names: TypeAlias = str | Sequence[Name]
 """Several columns. A string may list some between commas, and ``*`` stands for any characters."""
 
-_LATITUDE = re.compile(r"(.*[\W_]|decimal)?lat(itude)?([\W_].*)?")
-_LONGITUDE = re.compile(r"(.*[\W_]|decimal)?(lon|lng|long|longitude)([\W_].*)?")
+_LATITUDE_WORDS = {"lat", "latitude"}
+_LONGITUDE_WORDS = {"lon", "lng", "long", "longitude"}
 
 
 def column_pair(left: Table, right: Table, name: Name) -> Pair:
@@ -144,9 +144,9 @@ def latitude_longitude(names: Iterable[str]) -> Pair | None:
     >>> latitude_longitude(["pickup_lng", "Latitude"]), latitude_longitude(["lat", "width"])
     ((1, 0), None)
     """
-    keys = [name_key(re.sub("(?<=[a-z])(?=L)", "_", name)) for name in names]
+    words = list(map(name_words, names))
     north, east = (
-        [j for j, key in enumerate(keys) if pattern.fullmatch(key)]
-        for pattern in (_LATITUDE, _LONGITUDE)
+        [j for j, some in enumerate(words) if some & wanted]
+        for wanted in (_LATITUDE_WORDS, _LONGITUDE_WORDS)
     )
     return (north[0], east[0]) if len(north) == len(east) == 1 and north != east else None

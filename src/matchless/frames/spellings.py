@@ -45,6 +45,11 @@ def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def name_words(name: str) -> set[str]:
+    """Return the words of a column's name, as in ``userId`` or ``match_weight``, in lower case."""
+    return set(re.split(r"[\W_]+", name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))))
+
+
 def looks_numeric(cell: str) -> bool:
     """Return whether ``cell`` is a number in some spelling."""
     return _NUMBER.fullmatch(cell) is not None
@@ -64,14 +69,16 @@ def may_name_an_id(name: str) -> bool:
     return names_an_id(name) or _MAYBE_ID_NAME.fullmatch(name) is not None
 
 
-def plain_text(text: str) -> str:
-    """Return ``text`` without the differences that no reader can see.
+def plain_spaces(text: str) -> str:
+    """Return ``text`` with ordinary spaces for no-break ones, and with its accents composed."""
+    if text.isascii():
+        return text
+    return re.sub("[\u00a0\u2007\u2009\u202f]", " ", unicodedata.normalize("NFC", text))
 
-    Those are the spaces around it, the kind of each space in it, and how accents are composed.
-    """
-    if not text.isascii():
-        text = re.sub("[\u00a0\u2007\u2009\u202f]", " ", unicodedata.normalize("NFC", text))
-    return text.strip(PADDING)
+
+def plain_text(text: str) -> str:
+    """Return ``text`` without the differences that no reader can see."""
+    return plain_spaces(text).strip(PADDING)
 
 
 def as_text(value: object) -> str:

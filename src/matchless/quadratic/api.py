@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from matchless.frames.members import labelled_matrix
 from matchless.quadratic.population import MEMBERS, Search
 from matchless.quadratic.problem import Problem
 from matchless.runtime.checks import finite_array, real_number, whole_number
@@ -145,7 +146,11 @@ def _matrix(value: Any, name: str) -> np.ndarray:
 
 
 def _matrices(flow: Any, distance: Any, linear: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    flow, distance = _matrix(flow, "flow"), _matrix(distance, "distance")
+    flows = labelled_matrix(flow, "flow").square("flow")
+    distances = labelled_matrix(distance, "distance").square("distance")
+    labelled = labelled_matrix(linear, "linear")
+    linear = labelled.in_order(flows.rows, distances.rows, "linear", "flow and distance")
+    flow, distance = _matrix(flows.values, "flow"), _matrix(distances.values, "distance")
     for name, matrix in (("flow", flow), ("distance", distance)):
         if matrix.shape[0] != matrix.shape[1]:
             raise InputError(f"{name} must be square, but its shape is {matrix.shape}.")

@@ -116,7 +116,7 @@ class TwoTower(Options):
             entire = task.rows.learns_from_features, task.cols.learns_from_features
             split = random_split(task.pairs, likes, share, self.seed, entire) if share else None
         else:
-            held_out = read_interactions(validation, "validation", columns)
+            held_out = read_interactions(validation, "validation", columns, pairs.names)
             aligned = held_out.on_scale_of(task.feedback).aligned(task.rows.ids, task.cols.ids)
             split = given_split(task.pairs, aligned > task.feedback.threshold, self.seed)
         self._state = fit(task, split, pairs.names, checkpoint)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from matchless.cli.common_flags import Maximize, Seed, ShowProgress, Threads
+from matchless.cli.common_flags import Maximize, ReadingFlags, Seed, ShowProgress, Threads
+from matchless.cli.flag_groups import with_flag_groups
 from matchless.cli.outputs import check_outputs
 from matchless.runtime.errors import InputError
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 def qap(
     flow: Annotated[Path, Argument(metavar="FLOW", help="A QAPLIB .dat file, or a flow matrix.")],
+    reading: ReadingFlags,
     distance: Annotated[
         Path | None, Argument(metavar="[DISTANCE]", help="The distance matrix: a table or .npy.")
     ] = None,
@@ -51,11 +53,14 @@ def qap(
     from matchless.quadratic import quadratic_assignment
 
     check_outputs(table=output, inputs=[flow, distance, linear])  # --start may be replaced.
-    problem = qaplib.read_instance(flow) if distance is None else qaplib.read_tables(flow, distance)
+    dialect = reading.dialect()
+    problem = (
+        qaplib.read_tables(flow, distance, dialect) if distance else qaplib.read_instance(flow)
+    )
     result = quadratic_assignment(
         problem.flow,
         problem.distance,
-        linear=linear and qaplib.read_linear(linear, problem),
+        linear=linear and qaplib.read_linear(linear, problem, dialect),
         fixed=[_placement(text, problem) for text in fix or ()],
         maximize=maximize,
         start=start and qaplib.read_solution(start, problem),
@@ -86,4 +91,4 @@ def _placement(text: str, problem: "Instance") -> tuple[int, int]:
 
 
 def register(app: typer.Typer) -> None:
-    app.command("qap")(qap)
+    app.command("qap")(with_flag_groups(qap))

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from matchless.cli.common_flags import Device, Header, Seed, ShowProgress, Threads
+from matchless.cli.common_flags import Device, ReadingFlags, Seed, ShowProgress, Threads
 from matchless.cli.flag_groups import with_flag_groups
 from matchless.cli.outputs import check_outputs
 
@@ -84,8 +84,8 @@ def fit(
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
     training: TrainingFlags,
     machine: PlacementFlags,
+    reading: ReadingFlags,
     columns: Columns = None,
-    header: Header = None,
     row_features: Annotated[
         Path | None, Option(metavar="FILE", help="A table of row ids, numbers and words.")
     ] = None,
@@ -103,19 +103,23 @@ def fit(
 ) -> None:
     """Learn which rows and columns go together, from a table of pairs that do."""
     check_outputs(output, checkpoint, plot=plot, inputs=[pairs, row_features, col_features])
-    from matchless.files.tables import read_table
+    from matchless.files.tables import open_table
     from matchless.similarity import MLP, IdTable, Linear, TwoTower
     from matchless.similarity.data.interactions import read_interactions
 
     tower = {"ids": IdTable, "linear": Linear, "mlp": MLP}[towers]()
     model = TwoTower(row_tower=tower, col_tower=tower, **asdict(training), **asdict(machine))
-    source = pairs if header is None else read_table(pairs, header=header)
-    table = read_interactions(source, columns=_names(columns))
+    dialect = reading.dialect()
+    table = read_interactions(pairs, columns=_names(columns), dialect=dialect)
+    row_table, col_table = (
+        path and open_table(path, dialect=replace(dialect, header=None))
+        for path in (row_features, col_features)
+    )
     with _process_group(model) as rank:
         model.fit(
             table,
-            row_features=row_features,
-            col_features=col_features,
+            row_features=row_table,
+            col_features=col_table,
             validation=validation,
             checkpoint=checkpoint,
         )
@@ -165,6 +169,7 @@ def evaluate(
     model: Model,
     test: Annotated[Path, Argument(metavar="TEST", help="A table of held-out pairs.")],
     machine: PlacementFlags,
+    reading: ReadingFlags,
     k: Length = 10,
     columns: Columns = None,
     exclude: Annotated[
@@ -176,10 +181,12 @@ def evaluate(
     """Write MAP, recall and NDCG of the recommendations against held-out pairs."""
     check_outputs(table=output, inputs=[model, test, exclude, allow])
     from matchless.files.output import write_table
+    from matchless.similarity.data.interactions import read_interactions
 
     loaded = _load(model, machine)
     allowed = _id_list(allow, loaded) if allow else None
-    scores = loaded.evaluate(test, k, columns=_names(columns), exclude=exclude, allowed=allowed)
+    pairs = read_interactions(test, str(test), _names(columns), loaded.columns, reading.dialect())
+    scores = loaded.evaluate(pairs, k, exclude=exclude, allowed=allowed)
     write_table({name: [round(value, 6)] for name, value in asdict(scores).items()}, output)
 
 

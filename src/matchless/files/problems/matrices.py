@@ -14,7 +14,7 @@ from matchless.files.tables import Dialect, parse_table
 from matchless.files.text import reading
 from matchless.frames import Missing, Note, Table, column_pairs, complete_rows
 from matchless.frames.members import Labelled
-from matchless.frames.spellings import name_key, plain_text
+from matchless.frames.spellings import name_words, plain_text
 from matchless.runtime.errors import InputError, Option
 from matchless.runtime.types import FilePath
 
@@ -155,11 +155,7 @@ def _matrix(
 
 def _edge_columns(table: Table, free: list[int]) -> list[int] | None:
     """Return the left, right and cost columns, by name or else by place; ``None`` if unclear."""
-    words = {
-        j: set(re.split(r"[\W_]+", name_key(re.sub("(?<=[a-z])(?=[A-Z])", " ", table.names[j]))))
-        for j in free
-    }
-    named = [[j for j in free if words[j] & role] for role in _ROLE_WORDS]
+    named = [[j for j in free if name_words(table.names[j]) & role] for role in _ROLE_WORDS]
     named[2] = [j for j in named[2] if table.is_numeric(j) and not is_id(table, j)]
     named[:2] = ([j for j in some if j not in named[2]] for some in named[:2])
     roles = {role: some[0] for role, some in enumerate(named) if len(some) == 1}

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from matchless.frames.spellings import plain_spaces
 from matchless.runtime.devices import is_tensor
+from matchless.runtime.errors import InputError
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -27,12 +29,13 @@ class Ids:
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {str(value): place for place, value in enumerate(self.values.tolist())}
+        return {plain_spaces(str(value)): place for place, value in enumerate(self.values.tolist())}
 
     def find(self, values: np.ndarray) -> np.ndarray:
         """Return the position of each id, or -1 where it is unknown."""
         if object in (values.dtype, self.values.dtype) or len(self) == 0:
-            return np.array([self._places.get(str(v), -1) for v in values.tolist()], np.int64)
+            keys = map(plain_spaces, map(str, values.tolist()))
+            return np.array([self._places.get(key, -1) for key in keys], np.int64)
         near = np.searchsorted(self.values, values, sorter=self._order)
         places = self._order[np.minimum(near, len(self) - 1)]
         return np.where(self.values[places] == values, places, -1)
@@ -42,7 +45,7 @@ class Ids:
         ids, codes = encode_ids(values, name)
         places = self.find(ids.values)
         if len(unknown := ids.values[places < 0]):
-            raise ValueError(f"{name} holds ids that the model does not know: {listed(unknown)}.")
+            raise InputError(f"{name} holds ids that the model does not know: {listed(unknown)}.")
         return places[codes]
 
     def extended(self, other: "Ids") -> "Ids":
@@ -81,7 +84,7 @@ def encode_ids(values: Any, name: str, *, untyped: bool = False) -> tuple[Ids, n
     else:
         array = np.atleast_1d(values.cpu() if is_tensor(values) else np.asarray(values))
         if array.ndim != 1:
-            raise ValueError(f"{name} must be a flat list of ids, but has shape {array.shape}.")
+            raise InputError(f"{name} must be a flat list of ids, but has shape {array.shape}.")
         if np.can_cast(array.dtype, np.int64) and array.dtype != bool:
             distinct, codes = np.unique(array, return_inverse=True)
             return Ids(distinct.astype(np.int64)), codes
@@ -92,12 +95,15 @@ def encode_ids(values: Any, name: str, *, untyped: bool = False) -> tuple[Ids, n
             (first.setdefault(v, len(first)) for v in values), np.int64, len(values)
         )
     except TypeError:
-        raise ValueError(f"{name} must be a flat list of ids.") from None
+        raise InputError(f"{name} must be a flat list of ids.") from None
     clean = [_clean(value, name, codes, code) for value, code in first.items()]
     if all(isinstance(v, int) or (untyped and _PLAIN_INTEGER.fullmatch(v)) for v in clean):
         keys = np.array([int(value) for value in clean], np.int64)
     else:
-        keys = np.array([str(value) for value in clean], object)
+        # Ids that no reader can tell apart are one, in the spelling that comes first.
+        spellings: dict[str, str] = {}
+        texts = [spellings.setdefault(plain_spaces(text), text) for text in map(str, clean)]
+        keys = np.array(texts, object)
     distinct, places = np.unique(keys, return_inverse=True)
     return Ids(distinct), places[codes]
 
@@ -111,4 +117,4 @@ def _clean(value: Any, name: str, codes: np.ndarray, code: int) -> int | str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return int(value)
     place = int(np.argmax(codes == code))
-    raise ValueError(f"{name}[{place}] is {value!r}; an id must be text or a whole number.")
+    raise InputError(f"{name}[{place}] is {value!r}; an id must be text or a whole number.")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from matchless.files.tables import read_table
+from matchless.files.tables import Dialect, open_table
 from matchless.frames.spellings import name_key
 from matchless.runtime.errors import InputError, InputTypeError, Option
 from matchless.similarity.data.feedback import KIND_OF_HEADING, Feedback, feedback_of, kind_of
@@ -86,6 +86,7 @@ def read_interactions(
     name: str = "interactions",
     columns: Sequence[str] | None = None,
     usual: Sequence[str] = (),
+    dialect: Dialect | None = None,
 ) -> Interactions:
     """Return the pairs in ``source``. A value of zero is no pair.
 
@@ -98,6 +99,7 @@ def read_interactions(
             the values are in a column named as values usually are, and the ids in the first two
             others.
         usual: Columns to read in place of that default, if the table has the first two.
+        dialect: How a file is written, where it leaves that open.
     """
     if isinstance(source, Interactions):
         return source
@@ -115,13 +117,16 @@ def read_interactions(
             f"{type(source).__name__}. For a dense matrix, pass scipy.sparse.csr_array(matrix); "
             "for an array of pairs, pass (pairs[:, 0], pairs[:, 1])."
         )
-    frame = Frame(source, name)
+    frame = Frame(open_table(source, name, dialect), name)
     present = [column for column in usual if frame.find(column) is not None]
     if columns is None and usual and present[:2] == list(usual[:2]):
         columns = present
     pairs = _from_table(frame, columns)
-    if isinstance(source, str | PathLike) and columns is None and _heading_is_a_pair(pairs):
-        return _from_table(Frame(read_table(source, header=False), name), None)
+    dialect = dialect or Dialect()
+    is_judged = isinstance(source, str | PathLike) and columns is None and dialect.header is None
+    if is_judged and _heading_is_a_pair(pairs):
+        bare = open_table(source, name, replace(dialect, header=False))
+        return _from_table(Frame(bare, name), None)
     return pairs
 
 
@@ -162,14 +167,8 @@ def _from_table(frame: Frame, columns: Sequence[str] | None) -> Interactions:
                 columns=Option("columns"),
                 value=list(columns),
             )
-    elif len(frame.names) < 2:
-        raise InputError(f"{frame.label} needs two columns of ids, but has only {frame.names}.")
     else:
-        places = range(min(frame.first, len(frame.names) - 2), len(frame.names))
-        named = [p for p in map(frame.find, KIND_OF_HEADING) if p is not None and p in places]
-        others = [p for p in places if p not in named]
-        chosen = list(others if len(others) >= 2 else places)[:2]
-        chosen += [p for p in named if p not in chosen][:1]
+        chosen = frame.pair_columns(KIND_OF_HEADING)
     (rows, i), (cols, j) = frame.ids(chosen[0]), frame.ids(chosen[1])
     shape = (len(rows), len(cols))
     values = sparse.csr_array((np.ones(len(i), np.float32), (i, j)), shape)
