@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 # Apostrophes that are already there get one more, so that `unescape` is an exact inverse.
 _FORMULA = r"^(?:'*\s*[=+\-@＝＋－＠]|'*[\t\r])"
 _SIGNED_NUMBER = r"[+-][.,]?[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)?"
+_PARQUET = (".parquet", ".pq")
+_ROWS_A_PIECE = 1 << 17  # Few enough that one buffer's memory serves the next.
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".npy", ".npz", ".json", ".gz", ".xz", ".bz2", ".zip"}
 _OTHER_FORMATS |= {".dta", ".sav", ".sas7bdat", ".xpt"}
 
@@ -63,6 +65,21 @@ def _series(name: str, values: Any, as_text: bool) -> "pl.Series":
     return series.scatter(risky, escaped).replace("", None)
 
 
+def _pieces(frame: "pl.DataFrame", suffix: str) -> Iterator[bytes]:
+    """Yield the file's bytes. We write them, so that a full disk raises the usual error."""
+    if suffix in _PARQUET:
+        frame.write_parquet(content := io.BytesIO())
+        yield content.getvalue()
+        return
+    for start in range(0, max(len(frame), 1), _ROWS_A_PIECE):
+        frame.slice(start, _ROWS_A_PIECE).write_csv(
+            content := io.BytesIO(),
+            include_header=start == 0,
+            separator="\t" if suffix == ".tsv" else ",",
+        )
+        yield content.getvalue()
+
+
 def write_table(columns: Mapping[str, Any], path: FilePath | None = None) -> None:
     """Write equally long ``columns`` atomically. ``None`` and NaN are empty cells.
 
@@ -76,21 +93,17 @@ def write_table(columns: Mapping[str, Any], path: FilePath | None = None) -> Non
     if path is not None:
         check_table_format(path)
     suffix = "" if path is None else Path(path).suffix.lower()
-    as_text = suffix not in (".parquet", ".pq")
+    as_text = suffix not in _PARQUET
     series = [
         _series(escape(name) if as_text else name, values, as_text)
         for name, values in columns.items()
     ]
     if len(lengths := {len(column) for column in series}) > 1:
         raise InputError(f"some columns are shorter than others: {sorted(lengths)}.")
-    # Written to memory first, so that a full disk raises the system's own error.
-    content = io.BytesIO()
-    if as_text:
-        pl.DataFrame(series).write_csv(content, separator="\t" if suffix == ".tsv" else ",")
-    else:
-        pl.DataFrame(series).write_parquet(content)
+    pieces = _pieces(pl.DataFrame(series), suffix)
     if path is None:
-        write_standard_output(content.getvalue())
+        for piece in pieces:
+            write_standard_output(piece)
     else:
-        with atomic_path(path) as draft:
-            draft.write_bytes(content.getbuffer())
+        with atomic_path(path) as draft, draft.open("wb") as file:
+            file.writelines(pieces)

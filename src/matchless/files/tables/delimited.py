@@ -187,7 +187,7 @@ def read_delimited(data: bytes, path: FilePath, dialect: Dialect) -> Cells:
     text = _with_single_spaces(text) if separator == " " else text
     text = _with_regular_quotes(text, separator, skipped + 1, path)
     # Some programs end each row with a separator, or pad it with several.
-    room = max(width + 2, *map(len, rows[layout.start :]))
+    room = max(width + 1, *map(len, rows[layout.start :]))
     frame, lines = _cut(text, separator, width, room, skipped + 1, path)
     if separator != given:
         frame = frame.select(pl.all().str.replace_all(separator, given, literal=True))
