@@ -16,6 +16,10 @@ CLEAN = "id,age,income\n007,34,1234.5\nNA,41,-0.25\nZoë,29,7\n"
 GERMAN = "id;age;income\n007;34;1.234,5\nNA;41;-0,25\nZoë;29;7\n"
 SPELLINGS = {
     "clean": CLEAN,
+    "hashes": CLEAN.replace(",", "#"),
+    "double colons": CLEAN.replace(",", "::"),
+    "quoted semicolons": CLEAN.replace("\n", ',"a;b;c;d;e"\n'),
+    "a cell that names a charset": CLEAN.replace("\n", ",charset=windows-1252\n"),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "aligned": "  " + CLEAN.replace(",", "   "),
@@ -145,6 +149,14 @@ def test_bad_tables_are_refused_with_the_place(text, cause):
         (table := table_of(text)).numbers(table.names)
 
 
+@pytest.mark.parametrize("first", ["101,102,103", "1,2,3", "1,,"])
+def test_numbers_above_a_matrix_are_asked_about(first):
+    text = f"{first}\n5,2,4\n3,1,6\n4,3,3\n"
+    with pytest.raises(UnclearHeaderError):
+        table_of(text)
+    assert len(table_of(text, header=False)) == 4
+
+
 def test_lines_are_counted_through_quoted_line_breaks():
     table = table_of('id,x\n"a\nb\nc",1\n\nd,oops\n')
     with pytest.raises(ValueError, match="line 6, column 'x'"):
@@ -261,7 +273,7 @@ def test_truncated_binary_tables_are_refused(make):
 
 
 @pytest.mark.parametrize(("place", "value"), [(150, 0), (108, 1)], ids=["panic", "abort"])
-def test_a_parquet_file_that_crashes_polars_is_only_an_error(capfd, place, value):
+def test_a_parquet_file_that_would_crash_polars_is_only_an_error(capfd, place, value):
     whole = io.BytesIO()
     pl.DataFrame({"x": np.arange(50), "y": ["a", "b"] * 25}).write_parquet(whole)
     whole.getbuffer()[place] = value

@@ -30,7 +30,7 @@ def pairs(tmp_path):
         ("1,7,1000000000\n2,8,1000000001\n", [1, 1]),
         ("timestamp,who,what\n5,1,7\n6,2,8\n", [1, 1]),
         ("id,rating,user_id,item_id\n5,3,1,7\n6,2,2,8\n", [3, 2]),
-        ("col,row\n7,1\n8,2\n", [1, 1]),
+        ("item,user\n7,1\n8,2\n", [1, 1]),
     ],
 )
 def test_roles(pairs, text, values):

@@ -82,15 +82,10 @@ def _points(table: Table, count: int | None) -> np.ndarray:
     if "x" in table and "y" in table:
         names = [axis for axis in "xyz" if axis in table]
     points = np.stack([table[name].numbers(allow_infinite=True) for name in names], axis=1)
-    for name in names:  # A scanner writes NaN. An empty cell is a file cut short or damaged.
-        if blank := [
-            row
-            for row in np.flatnonzero(table[name].missing)
-            if table[name].is_from_file
-            and not table[name].cell(row)
-            and not np.isnan(points[row]).all()
-        ]:
-            raise InputError(f"{table[name].gap(blank[0])}.")
+    for column in (table[name] for name in names if table[name].is_from_file):
+        for row in np.flatnonzero(column.missing):
+            if "nan" not in column.cell(row).lower():  # That is what scanners write for a hole.
+                raise InputError(f"{column.gap(row)}.")
     return points
 
 

@@ -17,6 +17,7 @@ _LEFT, _RIGHT, _IDLE, _LINE = "#d1495b", "#00798c", "#c8ccd0", "#555555"
 _MOST_POINTS = 2000
 _MOST_COLUMNS = 25
 _SKETCH_WIDTH = 256
+_MOST_LATITUDE = 80  # Nearer a pole, true proportions would leave no width to draw in.
 
 
 def _some(members: np.ndarray) -> np.ndarray:
@@ -54,11 +55,13 @@ def _project(parts: list[np.ndarray]) -> list[np.ndarray]:
     return [(part - centre) @ directions for part in parts]
 
 
-def _draw_pairs(axes: Axes, result: Matching, x: Any, y: Any, names: Sequence[str] | None) -> None:
+def _draw_pairs(
+    axes: Axes, result: Matching, x: Any, y: Any, names: Sequence[str] | None, is_map: bool
+) -> None:
     shown = _some(np.arange(len(result.rows)))
     parts = [x[result.rows[shown]], y[result.cols[shown]]]
     parts += [x[_some(result.unmatched_rows)], y[_some(result.unmatched_cols)]]
-    left, right, *idle = _project([_narrow(part) for part in parts])
+    left, right, *idle = (_on_map if is_map else _project)([_narrow(part) for part in parts])
     size = float(np.clip(4000 / (len(shown) + 1), 3, 30))
     kinds = (
         ("unmatched", np.concatenate(idle), _IDLE),
@@ -68,8 +71,12 @@ def _draw_pairs(axes: Axes, result: Matching, x: Any, y: Any, names: Sequence[st
     for label, points, colour in kinds:
         if len(points):
             axes.scatter(points[:, 0], points[:, 1], size, colour, linewidths=0, label=label)
-    lines = list(np.stack([left, right], axis=1))
-    axes.add_collection(LineCollection(lines, colors=_LINE, linewidths=0.5, alpha=0.5))
+    lines = np.stack([left, right], axis=1)
+    if is_map:  # A pair across the cut is joined the short way, out of the side of the map.
+        lines[:, 1, 0] -= 360 * np.round((lines[:, 1, 0] - lines[:, 0, 0]) / 360)
+    axes.add_collection(
+        LineCollection(list(lines), colors=_LINE, linewidths=0.5, alpha=0.5), autolim=False
+    )
     axes.legend(loc="best", markerscale=(30 / size) ** 0.5)
 
     width = x.shape[1]
@@ -81,8 +88,37 @@ def _draw_pairs(axes: Axes, result: Matching, x: Any, y: Any, names: Sequence[st
     axes.set_ylabel(labels[1], parse_math=False)
     if width == 1:
         axes.set_yticks([0, 1], ["left", "right"])
+    if is_map:
+        _label_map(axes)
     part = f"{len(shown):,} of " if len(shown) < len(result.rows) else ""
     axes.set_title(f"{part}{len(result.rows):,} pairs")
+
+
+def _on_map(parts: list[np.ndarray]) -> list[np.ndarray]:
+    """Return places as longitude and latitude, cut open where no place is near."""
+    longitudes = np.sort(np.concatenate(parts)[:, 1] % 360)
+    if not len(longitudes):
+        return parts
+    widest = np.diff(longitudes, append=longitudes[0] + 360).argmax()
+    west = (longitudes[(widest + 1) % len(longitudes)] + 180) % 360 - 180 - 1e-9
+    return [np.column_stack([west + (part[:, 1] - west) % 360, part[:, 0]]) for part in parts]
+
+
+def _degrees(value: float, hemispheres: str) -> str:
+    value = round((value + 180) % 360 - 180, 9)
+    return f"{abs(value):g}°{'' if value in (0, -180) else hemispheres[int(value < 0)]}"
+
+
+def _label_map(axes: Axes) -> None:
+    """Give the axes degrees, and the proportions of the ground at the middle latitude."""
+    middle = np.clip(np.mean(axes.get_ylim()), -_MOST_LATITUDE, _MOST_LATITUDE)
+    axes.set_aspect(1 / np.cos(np.radians(middle)), adjustable="datalim")
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_formatter(lambda value, _: _degrees(value, "EW"))
+    axes.yaxis.set_major_formatter(lambda value, _: _degrees(value, "NS") * int(abs(value) <= 90))
+    axes.set(xlabel="longitude", ylabel="latitude")
+    axes.grid(color=_IDLE, linewidth=0.4)
+    axes.set_axisbelow(True)
 
 
 def _draw_positions(axes: Axes, result: Matching) -> None:
@@ -164,17 +200,18 @@ def plot_sides(
     sides = sides if sides is not None and len(sides.arrays) == 2 else None
     if sides is not None and sides.coordinates is not None:
         names = names or sides.coordinates.names
-    has_balance = sides is not None and names is not None
-    figure = Figure(figsize=(4.6 * (2 + has_balance), 4.4), layout="constrained")
-    panels = figure.subplots(1, 2 + has_balance)
+    is_map = sides is not None and sides.metric == "haversine"
+    has_balance = sides is not None and names is not None and not is_map
+    figure = Figure(figsize=(4.6 * (2 + has_balance + is_map / 2), 4.4), layout="constrained")
+    panels = figure.subplots(1, 2 + has_balance, width_ratios=[1.5, 1] if is_map else None)
     if sides is None:
         _draw_positions(panels[0], result)
     else:
         # A plane is drawn in the columns' own units, and a projection in those of the distance.
         is_plane = sides.coordinates is not None and sides.arrays[0].shape[1] <= 2
         x, y = sides.coordinates.values if sides.coordinates and is_plane else sides.arrays
-        _draw_pairs(panels[0], result, x, y, names)
-        if names is not None:
+        _draw_pairs(panels[0], result, x, y, names, is_map)
+        if names is not None and has_balance:
             _draw_balance(panels[2], result, sides, names)
     _draw_costs(panels[1], result, units)
     for axes in panels:

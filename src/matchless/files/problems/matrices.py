@@ -83,18 +83,16 @@ def _orlib(body: bytes, size: int, path: FilePath) -> Any:
 
 
 def _read_costs(
-    table: Table, positions: Sequence[int], maximize: bool, gaps: bool = False
+    table: Table, positions: Sequence[int], maximize: bool, missing: Missing
 ) -> np.ndarray:
-    """Return integers where all costs are, so that they are solved exactly. ``gaps`` are NaN."""
+    """Return integers where all costs are, so that they are solved exactly. Gaps are NaN."""
     if (whole := table.integers(positions)) is not None:
         return whole
     if dates := [j for j in positions if table[j].kind == "date"]:
         raise InputError(f"{table.place(0, dates[0])}: a date is no cost.")
-    if gaps:
-        values = np.stack([table[j].numbers(allow_infinite=True) for j in positions], axis=1)
-        table.refuse_totals(positions)
-    else:
-        values = table.numbers(positions, allow_infinite=True)
+    values = np.stack([table[j].numbers(allow_infinite=True) for j in positions], axis=1)
+    complete_rows((table[j] for j in positions), len(table), missing)
+    table.refuse_totals(positions)
     wrong = np.inf if maximize else -np.inf
     if len(bad := np.argwhere(values == wrong)):
         place = table.place(bad[0, 0], positions[bad[0, 1]])
@@ -136,6 +134,9 @@ def _matrix_columns(
                 id=Option("id_column"),
                 columns=Option("columns"),
             )
+    if label is None and not positions:  # The only column of text holds labels, wherever it is.
+        texts = [j for j in range(table.width) if j not in taken and table[j].kind == "text"]
+        label = texts[0] if len(texts) == 1 and not table[texts[0]].missing.any() else None
     positions = positions or [j for j in range(table.width) if j != label and j not in taken]
     if not positions:
         raise InputError(f"{table.label} has no column of costs.")
@@ -143,14 +144,14 @@ def _matrix_columns(
 
 
 def _matrix(
-    table: Table, label: int | None, positions: list[int], maximize: bool, gaps: bool
+    table: Table, label: int | None, positions: list[int], maximize: bool, missing: Missing
 ) -> Costs:
     names = np.arange(len(positions))
     if table.has_header:
         # Looking each name up refuses one that stands twice.
         names = np.array([table.names[table.position(table.names[j])] for j in positions], object)
     left = Side.of_rows(table, label)
-    return Costs(_read_costs(table, positions, maximize, gaps), left, Side(names), table.notes)
+    return Costs(_read_costs(table, positions, maximize, missing), left, Side(names), table.notes)
 
 
 def _edge_columns(table: Table, free: list[int]) -> list[int] | None:
@@ -210,7 +211,7 @@ def _edges(
     if not (known := complete_rows([table[positions[2]]], len(table), missing)).all():
         notes.append(Note(f"{table.label}: skipped {np.sum(~known):,} pairs without a cost."))
         table, rows, cols = table.take(np.flatnonzero(known)), rows[known], cols[known]
-    costs = _read_costs(table, positions[2:], maximize)[:, 0]
+    costs = _read_costs(table, positions[2:], maximize, missing)[:, 0]
     return Costs(_sparse(rows, cols, costs, (len(left), len(right))), left, right, tuple(notes))
 
 
@@ -250,7 +251,7 @@ def read_costs(
             if edges:
                 return _edges(table, columns, taken, maximize, missing)
             label, positions = _matrix_columns(table, id_column, columns, taken)
-            return _matrix(table, label, positions, maximize, missing == "skip")
+            return _matrix(table, label, positions, maximize, missing)
         found = _orlib(found[start.end() :], int(start[1]), path)
     given = {"edges": edges, "id_column": id_column, "columns": columns, "exclude": exclude}
     if names := [name for name, value in given.items() if value]:

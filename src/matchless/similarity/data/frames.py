@@ -16,7 +16,8 @@ _SHORTEST_CODE = 5  # Digits of a postcode. Shorter whole numbers are as likely 
 _LARGEST_RATING = 100
 _EARLIEST_TIME = 1e8  # In seconds since 1970, which is 1973. No count or rating is so large.
 _TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime"}
-_ID_WORDS = {"user", "customer", "member", "row", "item", "product", "movie", "artist", "col"}
+_ROW_WORDS = {"row", "user", "customer", "member"}
+_COL_WORDS = {"col", "item", "product", "movie", "artist"}
 
 
 def is_table(value: Any) -> bool:
@@ -108,7 +109,7 @@ class Frame:
         places = range(min(self.first, len(self.names) - 2), len(self.names))
         values = [p for p in map(self.find, value_names) if p is not None and p in places]
         others = [p for p in places if p not in values]
-        named = [p for p in others if name_words(self.names[p]) & _ID_WORDS]
+        named = [p for p in others if name_words(self.names[p]) & (_ROW_WORDS | _COL_WORDS)]
         if len(named) != 2:
             named = [p for p in others if names_an_id(self.names[p])]
         if len(named) != 2 and not values and self._is_wide(others):
@@ -122,7 +123,8 @@ class Frame:
             for some in (named * (len(named) == 2), timeless, others, places)
             if len(some) >= 2
         )
-        if "col" in name_words(self.names[ids[0]]) and "row" in name_words(self.names[ids[1]]):
+        first, second = (name_words(self.names[p]) for p in ids)
+        if first & _COL_WORDS and second & _ROW_WORDS:
             ids.reverse()
         if values := [p for p in values if p not in ids]:
             return [*ids, values[0]]
