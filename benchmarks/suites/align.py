@@ -1,54 +1,100 @@
-"""`align` from random poses: on the bunny scans, or else on two views of a generated lump."""
+"""`align` beside Open3D, from random poses, and how often its verdict is right."""
 
 import argparse
+import itertools
 import time
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from benchmarks.harness import print_row
+from benchmarks.shapes import scans
+from benchmarks.shapes.rivals import open3d_pose
 from matchless.shapes import align
 
-
-def bunny(data, names):
-    """Yield each scan, moved to its reference pose, and bun000."""
-    with np.load(data / "meshes/bunny_scans.npz") as scans:
-        for name in names:
-            pose = scans[f"{name}_pose"]
-            yield name, scans[name] @ pose[:3, :3].T + pose[:3, 3], scans["bun000"]
+RIGHT_DEGREES = 2
+LEAST_OVERLAP = 0.4
 
 
-def lump():
-    """Yield two noisy views, 45° apart, of a shape 0.15 across."""
-    random, views = np.random.default_rng(0), []
-    waves = random.normal(size=(3, 12)) * 2
-    for view in ([0, 0, 1], [1, 0, 1]):
-        rays = Rotation.random(60_000, rng=random).apply([1, 0, 0])
-        rays = rays[rays @ view > 0]
-        radius = 0.07 + 0.004 * np.sin(rays @ waves + np.arange(12)).sum(1, keepdims=True)
-        views.append(radius * rays + random.normal(size=rays.shape) * 1e-4)
-    yield "lump", *views
+def our_pose(source, target, seed):
+    result = align(source, target, seed=seed)
+    return result.matrix, result.reliable
+
+
+def their_pose(source, target, seed):
+    return open3d_pose(source, target, seed), True
+
+
+def trial(method, source, target, seed):
+    """Return the error in degrees from a random pose, whether it was trusted, and the seconds."""
+    random = np.random.default_rng(seed)
+    turn = Rotation.random(rng=random)
+    source = turn.apply(source) + random.normal(size=3)
+    start = time.perf_counter()
+    matrix, trusted = method(source, target, seed)
+    seconds = time.perf_counter() - start
+    angle = (Rotation.from_matrix(np.array(matrix[:3, :3])) * turn).magnitude()
+    return np.degrees(angle), trusted, seconds
+
+
+def race(name, cases, methods):
+    results = np.array(
+        [
+            [trial(method, *case, seed) for method in methods.values()]
+            for seed, case in enumerate(cases)
+        ]
+    )
+    all_right = (results[..., 0] < RIGHT_DEGREES).all(1)
+    for method, (angles, trusted, seconds) in zip(methods, results.transpose(1, 2, 0), strict=True):
+        right, trusted = angles < RIGHT_DEGREES, trusted.astype(bool)
+        counts = (
+            f"{right.sum()} of {len(right)}",
+            (right & ~trusted).sum(),
+            (~right & trusted).sum(),
+        )
+        print_row(
+            name, method, *counts, f"{angles[all_right].mean():.3f}°", f"{seconds.mean():.3f}"
+        )
+
+
+def unrelated(cases):
+    """Yield sources with the targets of other cases, at the same size."""
+    for (source, _), (_, target) in zip(cases, cases[1:] + cases[:1], strict=True):
+        yield source * np.sqrt(target.var(0).sum() / source.var(0).sum()), target
 
 
 def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="A folder with meshes/ in it.")
-    parser.add_argument("--scans", nargs="+", default=["bun045", "bun315", "bun090"])
-    parser.add_argument("--poses", type=int, default=3)
+    parser.add_argument("--data", type=Path, help="For the bunny: a folder with meshes/ in it.")
+    parser.add_argument("--remeshed", type=Path, help="For figures: Ren et al.'s Dataset folder.")
+    parser.add_argument("--pairs", type=int, default=20)
+    parser.add_argument("--unrelated", action="store_true", help="Pair scans of different things.")
     settings = parser.parse_args(arguments)
 
     random = np.random.default_rng(1)
-    align(*random.random((2, 5000, 3)), starts=1)  # Compiles.
-    print_row("Scan", "Rotation error", "Largest displacement", "Overlap", "Time", header=True)
-    for name, posed, target in bunny(settings.data, settings.scans) if settings.data else lump():
-        for seed in range(settings.poses):
-            turn = Rotation.random(rng=random)
-            source = turn.apply(posed) + random.normal(size=3)
-            start = time.perf_counter()
-            result = align(source, target, seed=seed)
-            seconds = time.perf_counter() - start
-            angle = np.degrees((Rotation.from_matrix(result.rotation) * turn).magnitude())
-            off = 1000 * np.linalg.norm(result.apply(source) - posed, axis=1).max()
-            cells = f"{angle:.2f}°", f"{off:.2f} mm", f"{result.overlap:.0%}", f"{seconds:.1f} s"
-            print_row(name, *cells)
+    families = {
+        "lumps": scans.views(scans.lump, random),
+        "blocks": scans.views(scans.blocks, random),
+    }
+    if settings.remeshed:
+        families["figures"] = scans.views(partial(scans.figure, settings.remeshed), random)
+    if settings.unrelated:
+        print_row("Scans", "Trusted", header=True)
+        for name, family in families.items():
+            cases = unrelated(list(itertools.islice(family, settings.pairs)))
+            trusted = sum(align(*case).reliable for case in cases)
+            print_row(name, f"{trusted} of {settings.pairs}")
+        return
+    if settings.data:
+        families["bunny"] = scans.bunny(settings.data, random)
+    methods = {"Matchless": our_pose} | ({"Open3D": their_pose} if find_spec("open3d") else {})
+    for method in methods.values():
+        method(*next(families["lumps"]), 0)  # Loads and compiles.
+    columns = "Right", "Right but doubted", "Wrong but trusted", "Error where all are right"
+    print_row("Scans", "Method", *columns, "Seconds", header=True)
+    for name, family in families.items():
+        overlapping = (case for case in family if scans.overlap(*case) >= LEAST_OVERLAP)
+        race(name, itertools.islice(overlapping, settings.pairs), methods)

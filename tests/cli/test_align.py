@@ -27,6 +27,23 @@ def test_prints_the_motion_and_writes_the_outputs(command, tmp_path):
     assert (tmp_path / "p.csv").read_text().startswith("left,right,cost\n0,39,")
 
 
+def test_an_untrusted_pose_ends_with_status_1(command):
+    np.save("other.npy", np.random.default_rng(1).exponential(size=(40, 3)))
+    outcome = command("align", "a.obj", "other.npy", "--starts", 2)
+    assert (outcome.status, len(outcome.out.splitlines())) == (1, 4)
+    assert "this pose cannot be trusted" in outcome.err
+
+
+@pytest.mark.parametrize("hole", [0, np.nan])
+def test_holes_are_counted_and_stay_holes(command, hole):
+    holes = np.full((3, 3), hole)
+    np.save("holes.npy", np.vstack([holes, POINTS]))
+    outcome = command("align", "holes.npy", "b.npy", "--starts", 2, "-o", "c.npy")
+    assert outcome.status == 0
+    assert "Left out holes: 3 in holes.npy and 0 in b.npy" in outcome.err
+    np.testing.assert_allclose(np.load("c.npy"), np.vstack([holes, TURN.apply(POINTS) + 5]))
+
+
 def test_draws_a_picture(command, tmp_path):
     pytest.importorskip("matplotlib")
     assert command("align", "flat.npy", "flat.npy", "--starts", 0, "--plot", "a.png").status == 0

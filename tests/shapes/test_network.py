@@ -7,8 +7,9 @@ from torch.nn.functional import normalize
 
 from examples.shape_network import worms
 from matchless import match
-from matchless.shapes import ShapeNetwork, learn_linear_map, objectives
-from matchless.shapes.pointnet import PointNet
+from matchless.shapes import ShapeNetwork, learn_linear_map
+from matchless.shapes.learned import objectives
+from matchless.shapes.learned.pointnet import PointNet
 
 POSES, _ = worms(6, rings=10, around=5)
 SAVED = Path(__file__).with_name("saved_network.safetensors")
@@ -55,6 +56,12 @@ def test_training_repeats_and_leaves_the_global_generator_alone():
     first, second = (trained("cpu", 3, validation=POSES[:2]) for _ in range(2))
     assert first.losses == second.losses
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_time_limit_ends_training():
+    losses = trained("cpu", 10**9, time_limit=0.2, threads=1).losses
+    assert 0 < len(losses["basis"]) < 10**6
+    assert trained("cpu", time_limit=0).losses == {"basis": [], "descriptors": []}
 
 
 def test_matches_a_shuffled_copy_and_can_end_in_a_bijection(device):

@@ -1,19 +1,21 @@
 """A correspondence between two shapes, as colours carried from one to the other."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.figure import Figure
 
 from matchless.assignment.result import Matching
 from matchless.runtime.checks import finite_array
 from matchless.runtime.errors import InputError
+from matchless.runtime.types import Array
+from matchless.shapes.clouds import cloud
 
 _UNMATCHED = (0.8, 0.8, 0.8)
-_MOST_POINTS = 100_000
+_MOST_POINTS = 100_000  # More would only hide each other.
 
 
-def carried_colors(source: Any, target: Any, matches: Any) -> tuple[np.ndarray, np.ndarray]:
+def carried_colors(
+    source: Array, target: Array, matches: Matching | Array
+) -> tuple[np.ndarray, np.ndarray]:
     """Return red, green and blue for each point of ``source`` and of ``target``.
 
     The target is coloured by position, and each source point takes its partner's colour, or grey.
@@ -30,20 +32,21 @@ def carried_colors(source: Any, target: Any, matches: Any) -> tuple[np.ndarray, 
             f"matches must pair the {len(source):,} source points with the {len(target):,} "
             "target points."
         )
-    spread = np.ptp(target, axis=0)
-    colors = 0.05 + 0.9 * (target - target.min(0)) / np.where(spread > 0, spread, 1)
+    spread = _spread(target)
+    colors = 0.05 + 0.9 * (target - np.nanmin(target, axis=0)) / np.where(spread > 0, spread, 1)
+    colors[np.isnan(colors[:, 0])] = _UNMATCHED
     carried = np.full((len(source), 3), _UNMATCHED)
     carried[rows] = colors[cols]
     return carried, colors
 
 
-def plot_correspondence(source: Any, target: Any, matches: Any) -> Figure:
+def plot_correspondence(source: Array, target: Array, matches: Matching | Array) -> Figure:
     """Draw both shapes in ``carried_colors``, looking along the target's thinnest coordinate.
 
     Beyond three dimensions, the first three are drawn.
     """
     clouds = _solid(source, "source"), _solid(target, "target")
-    depth = int(np.ptp(clouds[1], axis=0).argmin())
+    depth = int(_spread(clouds[1]).argmin())
     across, up = ((2, 1), (0, 2), (0, 1))[depth]
     figure = Figure(figsize=(8, 3.6), layout="constrained")
     titles = "Source, in its partners' colours", "Target"
@@ -58,8 +61,12 @@ def plot_correspondence(source: Any, target: Any, matches: Any) -> Figure:
     return figure
 
 
-def _solid(points: Any, name: str) -> np.ndarray:
-    points = finite_array(points, name, 2)[:, :3].astype(np.float64)
-    if points.size == 0:
-        raise InputError(f"{name} has no points.")
-    return np.pad(points, ((0, 0), (0, 3 - points.shape[1])))
+def _solid(points: Array, name: str) -> np.ndarray:
+    """Return three coordinates for each point. A hole has NaN in all, and is not drawn."""
+    points = cloud(points, name, holes=True)[:, :3]
+    points = np.pad(points, ((0, 0), (0, 3 - points.shape[1])))
+    return np.where(np.isfinite(points).all(1, keepdims=True), points, np.nan)
+
+
+def _spread(points: np.ndarray) -> np.ndarray:
+    return np.nanmax(points, axis=0) - np.nanmin(points, axis=0)

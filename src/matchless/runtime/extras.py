@@ -8,6 +8,7 @@ _EXTRA_OF = {
     "matplotlib": "plot",
     "PIL": "plot",
     "h5py": "hdf5",
+    "robust_laplacian": "shapes",
 }
 
 

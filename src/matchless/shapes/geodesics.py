@@ -1,25 +1,25 @@
 """How far along the surface a match lands from where it should."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.spatial import KDTree
 
-from matchless.runtime.checks import real_array
 from matchless.runtime.errors import InputError
 from matchless.runtime.threads import spans
-from matchless.shapes.rigid import cloud
+from matchless.runtime.types import Array
+from matchless.shapes.clouds import cloud, vertex_indices
 
-_NEIGHBOURS = 8
-_BLOCK_ENTRIES = 2**21
-_DIAMETER_SEARCHES = 64
-_MOST_SEARCHES = 128
+_NEIGHBOURS = 8  # About as many as a vertex of a mesh has, and enough to keep a cloud in one piece.
+_BLOCK_ENTRIES = 2**21  # The distances held at once: 16 MB.
+_DIAMETER_SEARCHES = 64  # Only on a nearly round shape do the bounds take longer to meet.
+_MOST_SEARCHES = 128  # All searches of a block go as far as its longest, so blocks are kept small.
 _DETOURS = (2, 8, None)  # How far a search goes, in straight distances, each time that it is tried.
 
 
-def geodesic_error(vertices: Any, faces: Any, predicted: Any, truth: Any) -> np.ndarray:
+def geodesic_error(
+    vertices: Array, faces: Array | None, predicted: Array, truth: Array
+) -> np.ndarray:
     """Return each prediction's distance from the truth, as a share of the shape's diameter.
 
     Distances are shortest paths along edges. Each wrong match costs a search of the mesh around
@@ -38,7 +38,7 @@ def geodesic_error(vertices: Any, faces: Any, predicted: Any, truth: Any) -> np.
     """
     vertices = cloud(vertices, "vertices")
     n = len(vertices)
-    predicted, truth = _indices(predicted, "predicted", n), _indices(truth, "truth", n)
+    predicted, truth = vertex_indices(predicted, "predicted", n), vertex_indices(truth, "truth", n)
     if truth.ndim != 1 or predicted.shape[-1:] != truth.shape:
         raise InputError(f"predicted has shape {predicted.shape}, but truth has {truth.shape}.")
     graph = _edges(vertices, faces)
@@ -71,21 +71,13 @@ def _diameter(graph: sparse.csr_array) -> float:
     return longest
 
 
-def _indices(value: Any, name: str, count: int) -> np.ndarray:
-    indices = real_array(value, name)
-    if indices.size and (indices.dtype.kind == "f" or indices.min() < 0 or indices.max() >= count):
-        raise InputError(f"{name} must hold whole vertex indices from 0 to {count - 1}.")
-    return indices.astype(np.int64)
-
-
-def _edges(vertices: np.ndarray, faces: Any) -> sparse.csr_array:
+def _edges(vertices: np.ndarray, faces: Array | None) -> sparse.csr_array:
     """Return the length of each edge, both ways."""
     n = len(vertices)
-    if faces is None or len(faces) == 0:
+    if faces is None or (starts := vertex_indices(faces, "faces", n)).size == 0:
         ends = KDTree(vertices).query(vertices, range(1, min(_NEIGHBOURS + 1, n) + 1))[1]
         starts = np.indices(ends.shape)[0]
     else:
-        starts = _indices(faces, "faces", n)
         ends = np.roll(starts, 1, axis=-1)
     starts, ends = np.divmod(np.unique([starts * n + ends, ends * n + starts]), n)
     lengths = np.linalg.norm(vertices[starts] - vertices[ends], axis=1)

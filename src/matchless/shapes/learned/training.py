@@ -2,9 +2,9 @@
 
 import copy
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,9 +13,11 @@ from torch import Tensor, nn
 
 from matchless.runtime.checks import finite_array
 from matchless.runtime.errors import InputError, Option
-from matchless.runtime.progress import Progress
+from matchless.runtime.run import Run
+from matchless.runtime.types import Array
 
 _CHECKS = 20  # How often in a run the validation shapes are scored.
+_GRADIENT_NORM = 1.0  # A nearly flat basis gives rare, huge gradients, which are clipped to this.
 
 
 def in_unit_ball(points: np.ndarray) -> np.ndarray:
@@ -25,7 +27,7 @@ def in_unit_ball(points: np.ndarray) -> np.ndarray:
     return (centred / np.where(radius > 0, radius, 1)).astype(np.float32)
 
 
-def checked_shapes(shapes: Any, name: str) -> np.ndarray:
+def checked_shapes(shapes: Array, name: str) -> np.ndarray:
     """Return at least two shapes with corresponding vertices, each in the unit ball."""
     shapes = finite_array(shapes, name, 3)
     if min(shapes.shape[:2]) < 2 or shapes.shape[2] != 3:
@@ -65,16 +67,19 @@ def train(
     validate: Callable[[], float] | None,
     steps: int,
     learning_rate: float,
-    bar: Progress,
+    seconds: float,
+    run: Run,
 ) -> list[float]:
     """Minimise ``loss`` by Adam, at a rate that falls along a cosine. Return each step's loss.
 
-    With ``validate``, the module ends with the weights that scored lowest.
+    The rate reaches zero after ``steps`` steps or ``seconds``, whichever come first. With
+    ``validate``, the module ends with the weights that scored lowest.
     """
     optimizer = torch.optim.Adam(module.parameters(), lr=learning_rate, fused=True)
     losses, best, kept = [], math.inf, None
-    for step in range(steps):
-        optimizer.param_groups[0]["lr"] = learning_rate * (1 + math.cos(math.pi * step / steps)) / 2
+    started, done, checks = time.monotonic(), 0.0, 0
+    while steps and seconds > 0 and done < 1:
+        optimizer.param_groups[0]["lr"] = learning_rate * (1 + math.cos(math.pi * done)) / 2
         module.train()
         optimizer.zero_grad()
         with torch.enable_grad():
@@ -84,17 +89,19 @@ def train(
         if not math.isfinite(losses[-1]):
             raise InputError(
                 "training diverged at step {step}; lower the {option}.",
-                step=step + 1,
+                step=len(losses),
                 option=Option("learning_rate"),
             )
-        nn.utils.clip_grad_norm_(module.parameters(), 1.0)
+        nn.utils.clip_grad_norm_(module.parameters(), _GRADIENT_NORM)
         optimizer.step()
         module.eval()
-        if validate is not None and (steps - 1 - step) % math.ceil(steps / _CHECKS) == 0:
+        before, done = done, max(len(losses) / steps, (time.monotonic() - started) / seconds)
+        if validate is not None and done >= (checks + 1) / _CHECKS:
+            checks = int(done * _CHECKS)
             with torch.no_grad():
                 if (score := validate()) < best:
                     best, kept = score, copy.deepcopy(module.state_dict())
-        bar.advance()
+        run.advance((done - before) / (1 - before))
     if kept is not None:
         module.load_state_dict(kept)
     return losses

@@ -11,10 +11,11 @@ from matchless.permutation import LowRankPermutation
 Form = Literal["streamed", "stochastic", "full", "unnormalized"]
 FORMS = get_args(Form)
 
-_RIDGE = 1e-8
-_SCALE = 40.0
-_SHARPNESS = 20.0
-_AGREEING_POINTS = 512
+_RIDGE = 1e-8  # Of the Gram matrix's mean diagonal: too small to bias a basis of full rank.
+_SCALE = 40.0  # The paper's multiplier of cosines in the softmax.
+_SHARPNESS = 20.0  # Its multiplier of distances in the full form.
+_AGREEING_POINTS = 512  # The descriptors' own loss takes n² time, so it sees only this many.
+_PAPER_POINTS = 1000  # The loss is scaled to clouds of the paper's size.
 
 
 def least_squares(a: Tensor, b: Tensor) -> Tensor:
@@ -56,7 +57,7 @@ def basis_loss(basis: Tensor, points: Tensor, form: Form, k: int, seed: int) -> 
     else:
         p = LowRankPermutation.from_factors(v, w, form="softmax", scale=_SCALE, seed=seed)
         moved = (p if form == "streamed" else p.sample(torch.arange(n), min(k, n - 1))) @ x
-    return 1000 / n * (moved - x).square().sum()
+    return _PAPER_POINTS / n * (moved - x).square().sum()
 
 
 def descriptor_loss(basis: Tensor, descriptors: Tensor, agreement: float) -> Tensor:

@@ -1,14 +1,16 @@
 """Rigid motions: the best one for known pairs, and guesses where no pairs are known."""
 
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from matchless.runtime.checks import finite_array
 from matchless.runtime.errors import InputError
+from matchless.runtime.types import Array
+from matchless.shapes.clouds import cloud, distinct_rows
 
-_DOUBTFUL_AXES = 4
+_PROBES = 20  # This many points show how far apart two poses are.
+_DOUBTFUL_AXES = 4  # Each doubles the number of guesses. In three dimensions all axes are tried.
 
 
 class Pose(NamedTuple):
@@ -21,18 +23,12 @@ class Pose(NamedTuple):
         """Return the moved points."""
         return points @ self.rotation.T + self.translation
 
-
-def cloud(points: Any, name: str, dimensions: int | None = None) -> np.ndarray:
-    """Return ``points`` as finite float64 rows."""
-    points = finite_array(points, name, 2).astype(np.float64, copy=False)
-    if points.size == 0:
-        raise InputError(f"{name} has no points: its shape is {points.shape}.")
-    if dimensions not in (None, points.shape[1]):
-        raise InputError(f"{name} must have {dimensions} coordinates, but has {points.shape[1]}.")
-    return points
+    def inverse(self) -> "Pose":
+        """Return the motion that undoes this one."""
+        return Pose(self.rotation.T, -self.translation @ self.rotation)
 
 
-def procrustes(source: Any, target: Any, *, reflection: bool = False) -> Pose:
+def procrustes(source: Array, target: Array, *, reflection: bool = False) -> Pose:
     """Return the rotation and translation that bring each row of ``source`` nearest its partner.
 
     >>> rotation, translation = procrustes([[0, 0], [1, 0]], [[5, 5], [5, 6]])
@@ -43,11 +39,26 @@ def procrustes(source: Any, target: Any, *, reflection: bool = False) -> Pose:
     if source.shape != target.shape:
         raise InputError(f"source has shape {source.shape}, but target has shape {target.shape}.")
     here, there = source.mean(0), target.mean(0)
-    left, _, right = np.linalg.svd((target - there).T @ (source - here))
-    if not reflection and np.linalg.det(left @ right) < 0:
-        left[:, -1] *= -1
-    rotation = left @ right
+    rotation = nearest_rotations((target - there).T @ (source - here), reflection)
     return Pose(rotation, there - rotation @ here)
+
+
+def nearest_rotations(matrices: np.ndarray, reflection: bool) -> np.ndarray:
+    """Return the rotation nearest each of the ``(..., d, d)`` matrices."""
+    left, _, right = np.linalg.svd(matrices)
+    if not reflection:
+        left[..., -1] *= np.sign(np.linalg.det(left @ right))[..., None]
+    return left @ right
+
+
+def distinct(poses: list[Pose], points: np.ndarray, distance: float, most: int) -> list[int]:
+    """Return up to ``most`` poses, by index, each at least ``distance`` from the earlier ones.
+
+    The distance between two poses is the root mean square over a few of the ``points``.
+    """
+    points = points[:: 1 + len(points) // _PROBES]
+    moved = np.array([pose.apply(points).ravel() for pose in poses])
+    return distinct_rows(moved, distance**2 / points.shape[1], most)
 
 
 def moment_poses(source: np.ndarray, target: np.ndarray, reflection: bool) -> list[Pose]:

@@ -6,8 +6,7 @@ permutation as in section 5 of Dröge et al. (2023).
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from os import PathLike
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -20,16 +19,18 @@ from matchless.permutation.tensors import as_indices
 from matchless.runtime.checks import real_number, whole_number
 from matchless.runtime.devices import choose_device
 from matchless.runtime.errors import InputError, Option
-from matchless.runtime.progress import Progress
+from matchless.runtime.run import Run
 from matchless.runtime.threads import thread_count
-from matchless.shapes import objectives
-from matchless.shapes.pointnet import PointNet
-from matchless.shapes.rigid import cloud
-from matchless.shapes.training import Batches, checked_shapes, in_unit_ball, train
+from matchless.runtime.types import Array, Device, FilePath
+from matchless.shapes.clouds import check_room, cloud
+from matchless.shapes.learned import objectives
+from matchless.shapes.learned.pointnet import PointNet
+from matchless.shapes.learned.training import Batches, checked_shapes, in_unit_ball, train
 
 _KIND = "shape network"
-_VALIDATION_BATCHES = 4
-_ROUNDS, _REFINING_POINTS = 10, 1000
+_VALIDATION_BATCHES = 4  # They are drawn once, so that the scores of a run compare.
+_ROUNDS = 10  # Of refinement, after which the pairs hardly change.
+_REFINING_POINTS = 1000  # Fifty for each function of the default basis.
 
 
 class ShapeNetwork(nn.Module):
@@ -56,7 +57,7 @@ class ShapeNetwork(nn.Module):
         width: int = 64,
         *,
         seed: int = 0,
-        device: Any = None,
+        device: Device = None,
     ) -> None:
         super().__init__()
         rank, width = whole_number(rank, "rank", least=2), whole_number(width, "width", least=1)
@@ -76,7 +77,7 @@ class ShapeNetwork(nn.Module):
 
     def fit(
         self,
-        shapes: Any,
+        shapes: Array,
         *,
         form: objectives.Form = "streamed",
         k: int = 100,
@@ -88,7 +89,9 @@ class ShapeNetwork(nn.Module):
         bend: float = 25.0,
         agreement: float = 1.0,
         learning_rate: float = 0.01,
-        validation: Any = None,
+        validation: Array | None = None,
+        threads: int | None = None,
+        time_limit: float | None = None,
         progress: bool | None = None,
     ) -> Self:
         """Train the basis, and then the descriptors with the basis frozen.
@@ -113,7 +116,9 @@ class ShapeNetwork(nn.Module):
                 none; short runs need it.
             learning_rate: At the start of each stage. It falls to zero.
             validation: Other shapes. Each stage then keeps the weights that score best on them.
-            progress: ``None`` shows a bar only in a terminal.
+            threads: The most threads to use.
+            time_limit: Seconds after which training ends. The stages share them as they do steps.
+            progress: Whether long work shows a bar. By default it does in a terminal.
         """
         if form not in objectives.FORMS:
             raise InputError(
@@ -159,24 +164,36 @@ class ShapeNetwork(nn.Module):
 
         self.eval()
         with (
-            Progress("Training", sum(steps.values()), progress) as bar,
+            Run(threads, str(self.device), time_limit, progress) as run,
+            run.limit_libraries(),
             _seeded(self.seed, self.device),
         ):
+            left = total = sum(steps.values())
             for name, loss in (("basis", basis_loss), ("descriptors", descriptor_loss)):
-                stage = getattr(self, name)
+                if not steps[name]:
+                    continue
+                seconds, left = run.seconds_left() * steps[name] / left, left - steps[name]
+                run.stage(f"Training the {name}", 1 - left / total)
                 self.losses[name] += train(
-                    stage, loss, draw, validator(loss), steps[name], rate, bar
+                    getattr(self, name),
+                    loss,
+                    draw,
+                    validator(loss),
+                    steps[name],
+                    rate,
+                    seconds,
+                    run,
                 )
         return self
 
     @torch.no_grad()
     def embed(
         self,
-        source: Any,
-        target: Any,
+        source: Array,
+        target: Array,
         *,
         refine: int = _ROUNDS,
-        matches: Any = None,
+        matches: Array | None = None,
         threads: int | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return a vector for each point of two clouds, such that partners lie close together.
@@ -189,8 +206,14 @@ class ShapeNetwork(nn.Module):
                 dense in the same parts of it. The paper has none.
             matches: The true row of ``target`` for each row of ``source``. The map then comes
                 from those alone, which rates the basis without the descriptors.
-            threads: For the exact solver.
+            threads: The most threads to use.
         """
+        with Run(threads) as run, run.limit_libraries():
+            return self._embed(source, target, whole_number(refine, "refine"), matches, threads)
+
+    def _embed(
+        self, source: Array, target: Array, refine: int, matches: Array | None, threads: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         self.eval()
         clouds = [
             torch.tensor(in_unit_ball(cloud(points, name, 3))[None], device=self.device)
@@ -202,7 +225,7 @@ class ShapeNetwork(nn.Module):
                 objectives.least_squares(theirs, self.descriptors(clouds[1])[0]),
                 objectives.least_squares(ours, self.descriptors(clouds[0])[0]),
             )
-            linear_map = _refined(linear_map, ours, theirs, whole_number(refine, "refine"), threads)
+            linear_map = _refined(linear_map, ours, theirs, refine, threads)
         else:
             matches = as_indices(matches, "matches", len(theirs), self.device)
             if matches.shape != (len(ours),):
@@ -214,8 +237,8 @@ class ShapeNetwork(nn.Module):
 
     def match(
         self,
-        source: Any,
-        target: Any,
+        source: Array,
+        target: Array,
         *,
         bijective: bool = False,
         refine: int = _ROUNDS,
@@ -230,20 +253,16 @@ class ShapeNetwork(nn.Module):
         ours, theirs = self.embed(source, target, refine=refine, threads=threads)
         if not bijective:
             return KDTree(theirs).query(ours, workers=thread_count(threads))[1]
-        if len(ours) > len(theirs):
-            raise InputError(
-                f"{len(ours):,} source points cannot each take a different one of "
-                f"{len(theirs):,} target points; swap the two."
-            )
+        check_room(len(ours), len(theirs))
         return match(ours, theirs, device=self.device, threads=threads, progress=progress).cols
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the network atomically."""
         arrays = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
         save_model(path, _KIND, arrays, {**self._sizes, "seed": self.seed})
 
     @classmethod
-    def load(cls, path: str | PathLike[str], device: Any = None) -> Self:
+    def load(cls, path: FilePath, device: Device = None) -> Self:
         """Read a network that ``save`` wrote."""
         arrays, settings = load_model(path, _KIND)
         network = cls(**settings, device=device)

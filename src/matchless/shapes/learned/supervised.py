@@ -1,7 +1,7 @@
 """The paper's alignment experiment: learning a linear map from known matches."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -11,10 +11,11 @@ from matchless.permutation.tensors import as_permutation
 from matchless.runtime.checks import real_number, whole_number
 from matchless.runtime.devices import choose_device
 from matchless.runtime.errors import InputError, Option
-from matchless.runtime.progress import Progress
-from matchless.shapes.rigid import cloud
+from matchless.runtime.run import Run
+from matchless.runtime.types import Array, Device
+from matchless.shapes.clouds import cloud
 
-_FINAL_SCALE = 1000.0
+_FINAL_SCALE = 1000.0  # The paper's.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,16 +34,17 @@ class LinearMap:
 
 
 def learn_linear_map(
-    source: Any,
-    target: Any,
-    matches: Any,
+    source: Array,
+    target: Array,
+    matches: Array,
     *,
     form: Literal["relu", "softmax", "stochastic"] = "relu",
     k: int = 1,
     max_steps: int = 20_000,
     learning_rate: float = 0.01,
     seed: int = 0,
-    device: Any = None,
+    device: Device = None,
+    threads: int | None = None,
     progress: bool | None = None,
 ) -> LinearMap:
     """Train a matrix so that the factors ``source`` and ``target @ matrix`` give ``matches``.
@@ -60,7 +62,8 @@ def learn_linear_map(
         learning_rate: Of Adam.
         seed: Of the first matrix and the samples.
         device: ``"cpu"`` or ``"cuda"``.
-        progress: ``None`` shows a bar only in a terminal.
+        threads: The most threads to use.
+        progress: Whether long work shows a bar. By default it does in a terminal.
     """
     if form not in ("relu", "softmax", "stochastic"):
         raise InputError(
@@ -87,8 +90,9 @@ def learn_linear_map(
         x, y, form="relu" if form == "relu" else "softmax", seed=seed
     )
     start, stop = (-0.5, 0.5) if form == "relu" else (0.0, _FINAL_SCALE)
-    with torch.enable_grad(), Progress("Learning the map", max_steps, progress) as bar:
-        for _ in p.anneal(start, stop, whole_number(max_steps, "max_steps")):
+    with Run(threads, device, progress=progress) as run, run.limit_libraries(), torch.enable_grad():
+        run.stage("Learning the map", 1)
+        for step in p.anneal(start, stop, whole_number(max_steps, "max_steps")):
             p.w = y @ matrix
             if form == "stochastic":
                 likelihood = p.sample(matches, k).log_likelihood()
@@ -97,7 +101,7 @@ def learn_linear_map(
             optimizer.zero_grad()
             (-likelihood.mean()).backward()
             optimizer.step()
-            bar.advance()
+            run.advance(1 / (max_steps - step))
     p.w = y @ matrix.detach()
     v, w = p.factors()
     recovered = float((p.argmax() == matches).double().mean())

@@ -1,0 +1,1 @@
+"""Data and rivals for the suites `align`, `shapes` and `shape_network`."""

@@ -1,0 +1,218 @@
+"""Checking, sampling and measuring clouds of points."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from matchless.runtime.checks import finite_array, real_array
+from matchless.runtime.errors import InputError, Option
+from matchless.runtime.kernel import kernel, step
+from matchless.runtime.types import Array
+
+# A point and about two rings around it: the fewest that give a steady plane on an irregular cloud.
+PLANE_NEIGHBOURS = 12
+_QUERIES_FOR_A_THREAD = 600  # Fewer take no longer than starting it.
+
+
+def cloud(
+    points: Array, name: str, dimensions: int | None = None, *, holes: bool = False
+) -> np.ndarray:
+    """Return ``points`` as float64 rows, which must be finite unless ``holes`` are allowed."""
+    rows = (real_array if holes else finite_array)(points, name, 2).astype(np.float64, copy=False)
+    if rows.size == 0:
+        raise InputError(f"{name} has no points: its shape is {rows.shape}.")
+    if dimensions not in (None, rows.shape[1]):
+        raise InputError(f"{name} must have {dimensions} coordinates, but has {rows.shape[1]}.")
+    return rows
+
+
+def holes_in(points: np.ndarray) -> np.ndarray:
+    """Return which rows a scanner left empty: as NaN or infinity, or as a repeated origin.
+
+    >>> holes_in(np.array([[0, 0], [1, 2], [np.nan, 2], [0, 0]])).tolist()
+    [True, False, True, True]
+    """
+    missing, at_origin = ~np.isfinite(points).all(1), ~points.any(1)
+    return missing | at_origin if at_origin.sum() > 1 else missing
+
+
+def vertex_indices(value: Array, name: str, count: int) -> np.ndarray:
+    """Return ``value`` as indices into ``count`` vertices."""
+    indices = real_array(value, name)
+    if indices.size and (indices.dtype.kind == "f" or indices.min() < 0 or indices.max() >= count):
+        raise InputError(f"{name} must hold whole vertex indices from 0 to {count - 1}.")
+    return indices.astype(np.int64)
+
+
+def check_room(sources: int, targets: int) -> None:
+    """Refuse a one-to-one matching of more source points than there are target points."""
+    if sources > targets:
+        raise InputError(
+            "with {option}, {sources:,} source points cannot each take a different one of "
+            "{targets:,} target points; swap the two.",
+            option=Option("bijective", True),
+            sources=sources,
+            targets=targets,
+        )
+
+
+def distinct_rows(rows: np.ndarray, least: float, most: int) -> list[int]:
+    """Return up to ``most`` rows, by index, that differ from all earlier ones that are returned.
+
+    Two rows differ if the mean square of their difference is above ``least``.
+    """
+    kept: list[int] = []
+    left = np.arange(len(rows))
+    while len(left) and len(kept) < most:
+        kept.append(first := int(left[0]))
+        left = left[np.square(rows[left] - rows[first]).mean(1) > least]
+    return kept
+
+
+def first_copies(points: np.ndarray) -> np.ndarray:
+    """Return, for each row, the index of the first row that equals it."""
+    rows = np.ascontiguousarray(points + 0.0)  # The sum turns -0.0 into 0.0.
+    as_bytes = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1]))).ravel()
+    _, first, kinds = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return first[kinds]
+
+
+def radius(points: np.ndarray, name: str) -> float:
+    """Return the root mean square distance of the points from their centre."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        size = float(np.sqrt(points.var(0).sum()))
+    if not np.isfinite(size):
+        raise InputError(f"the coordinates of {name} are too large to square; scale them down.")
+    return size
+
+
+def subset(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """Return up to ``count`` of the points, at random."""
+    if len(points) <= count:
+        return points
+    return points[random.choice(len(points), count, replace=False)]
+
+
+def search_tree(points: np.ndarray) -> KDTree:
+    """Return a k-d tree. Splitting at midpoints builds it twice as fast as at medians."""
+    return KDTree(points, balanced_tree=False, compact_nodes=False)
+
+
+def farthest_first(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return up to ``count`` rows that each lie farthest from all before, and those distances.
+
+    The first is the row farthest from the centre.
+
+    >>> farthest_first(np.array([[0.0], [1.0], [4.0], [10.0]]), 3)[0].tolist()
+    [3, 0, 2]
+    """
+    count = min(count, len(points))
+    chosen, squares = np.empty(count, np.int64), np.empty(count)
+    columns = np.ascontiguousarray((points - points.mean(0)).T)
+    _sample_farthest(columns, np.square(columns).sum(0), np.empty(len(points)), chosen, squares)
+    return chosen, np.sqrt(squares)
+
+
+@kernel
+def _sample_farthest(
+    columns: np.ndarray,
+    nearest: np.ndarray,
+    scratch: np.ndarray,
+    chosen: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    for taken in range(len(chosen)):
+        farthest = 0
+        for i in range(len(nearest)):
+            scratch[i] = 0.0
+            if nearest[i] > nearest[farthest]:
+                farthest = i
+        chosen[taken], squares[taken] = farthest, nearest[farthest]
+        for axis in range(len(columns)):
+            for i in range(len(nearest)):
+                scratch[i] += (columns[axis, i] - columns[axis, farthest]) ** 2
+        for i in range(len(nearest)):
+            nearest[i] = min(nearest[i], scratch[i]) if taken else scratch[i]
+
+
+class Planes(NamedTuple):
+    """The planes that fit the neighbourhoods of some points.
+
+    Attributes:
+        normals: Unit vectors, each facing either way.
+        thickness: The spread across each plane, as a share of the least spread within it.
+        extent: The distance to the farthest neighbour.
+    """
+
+    normals: np.ndarray
+    thickness: np.ndarray
+    extent: np.ndarray
+
+
+def tangent_planes(tree: KDTree, points: np.ndarray, threads: int = 1) -> Planes:
+    """Fit a plane to the neighbours in ``tree`` of each of the 3D ``points``."""
+    count = min(PLANE_NEIGHBOURS, tree.n)
+    distances, neighbours = tree.query(points, count, workers=query_threads(points, threads))
+    planes = Planes(np.empty((len(points), 3)), np.empty(len(points)), distances[:, -1])
+    _fit_planes(tree.data, neighbours, planes.normals, planes.thickness)
+    return planes
+
+
+def query_threads(points: np.ndarray, threads: int) -> int:
+    """Return how many of the ``threads`` are worth starting to search a tree for ``points``."""
+    return min(threads, 1 + len(points) // _QUERIES_FOR_A_THREAD)
+
+
+@kernel
+def _fit_planes(
+    points: np.ndarray, neighbours: np.ndarray, normals: np.ndarray, thickness: np.ndarray
+) -> None:
+    """Find each scatter matrix's least eigenvector. LAPACK takes ten times as long at 3 × 3."""
+    mean, scatter = np.empty(3), np.empty((3, 3))
+    for i in range(len(neighbours)):
+        mean[:], scatter[:] = 0.0, 0.0
+        for j in neighbours[i]:
+            for a in range(3):
+                mean[a] += points[j, a] / neighbours.shape[1]
+        for j in neighbours[i]:
+            for a in range(3):
+                for b in range(3):
+                    scatter[a, b] += (points[j, a] - mean[a]) * (points[j, b] - mean[b])
+        least, middle, greatest = _eigenvalues(scatter)
+        # Neighbours along a line fit many planes. The small term makes them count as thick.
+        floor = 1e-6 * greatest + 1e-300
+        thickness[i] = np.sqrt((abs(least) + floor) / (abs(middle) + floor))
+        # Without its least eigenvalue, the matrix has rows that lie in the plane. The longest
+        # cross product of two of them is the steadiest normal.
+        for a in range(3):
+            scatter[a, a] -= least
+        normals[i, 0], normals[i, 1], normals[i, 2], longest = 1.0, 0.0, 0.0, 0.0
+        for a in range(3):
+            b = (a + 1) % 3
+            x = scatter[a, 1] * scatter[b, 2] - scatter[a, 2] * scatter[b, 1]
+            y = scatter[a, 2] * scatter[b, 0] - scatter[a, 0] * scatter[b, 2]
+            z = scatter[a, 0] * scatter[b, 1] - scatter[a, 1] * scatter[b, 0]
+            length = np.sqrt(x * x + y * y + z * z)
+            if length > longest:
+                longest = length
+                normals[i, 0], normals[i, 1], normals[i, 2] = x / length, y / length, z / length
+
+
+@step
+def _eigenvalues(matrix: np.ndarray) -> tuple[float, float, float]:
+    """Return a symmetric 3 × 3 matrix's eigenvalues, least first, by the trigonometric formula."""
+    mean = (matrix[0, 0] + matrix[1, 1] + matrix[2, 2]) / 3
+    xx, yy, zz = matrix[0, 0] - mean, matrix[1, 1] - mean, matrix[2, 2] - mean
+    xy, xz, yz = matrix[0, 1], matrix[0, 2], matrix[1, 2]
+    spread = np.sqrt((xx * xx + yy * yy + zz * zz + 2 * (xy * xy + xz * xz + yz * yz)) / 6)
+    determinant = xx * (yy * zz - yz * yz) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
+    angle = np.arccos(min(max(determinant / (2 * spread**3 + 1e-300), -1.0), 1.0)) / 3
+    greatest = mean + 2 * spread * np.cos(angle)
+    least = mean + 2 * spread * np.cos(angle + 2 * np.pi / 3)
+    return least, 3 * mean - least - greatest, greatest
+
+
+def dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the inner product of each row of ``first`` with the same row of ``second``."""
+    return np.einsum("...i,...i->...", first, second)

@@ -1,0 +1,1 @@
+"""The methods of "Kissing to Find a Match" that are trained. They need PyTorch."""

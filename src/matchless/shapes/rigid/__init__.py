@@ -1,0 +1,1 @@
+"""Rigid alignment of two clouds. ``alignment.py`` shows the route."""

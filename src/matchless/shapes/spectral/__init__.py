@@ -1,0 +1,1 @@
+"""Correspondence by functional maps, without training. ``matching.py`` shows the route."""
