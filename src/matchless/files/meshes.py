@@ -83,7 +83,7 @@ def _points(table: Table, count: int | None) -> np.ndarray:
         names = [axis for axis in "xyz" if axis in table]
     points = np.stack([table[name].numbers(allow_infinite=True) for name in names], axis=1)
     for column in (table[name] for name in names if table[name].is_from_file):
-        for row in np.flatnonzero(column.missing):
+        for row in np.flatnonzero(column.missing).tolist():
             if "nan" not in column.cell(row).lower():  # That is what scanners write for a hole.
                 raise InputError(f"{column.gap(row)}.")
     return points

@@ -41,14 +41,14 @@ class Coordinates:
         parts = [values[some] for values, some in zip(self.values, rows, strict=True)]
         return replace(self, values=parts)
 
-    def for_distance(self, power: int = 2) -> list[np.ndarray]:
+    def for_distance(self, cityblock: bool = False) -> list[np.ndarray]:
         """Return the values, scaled so that two levels of any category are a distance of 1 apart.
 
         Args:
-            power: 2 for Euclidean distances, and 1 for the sum of absolute differences.
+            cityblock: Whether the distance is the sum of absolute differences, and not Euclidean.
         """
         several = np.bincount(self.variables)[self.variables] > 1
-        scales = np.where(several, 0.5 ** (1 / power), 1)
+        scales = np.where(several, 0.5 if cityblock else 0.5**0.5, 1)
         return [values * scales for values in self.values] if several.any() else self.values
 
 

@@ -78,7 +78,7 @@ def to_instant(value: datetime.date | np.datetime64 | str) -> np.datetime64:
         return _instant(found.groupdict()) if found else _NO_DATE
     if isinstance(value, datetime.datetime) and value.tzinfo is not None:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
-    return np.array(value, "M8[us]")[()]
+    return np.array([value], "M8[us]")[0]
 
 
 def iso_text(instant: np.datetime64) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from matchless.frames.columns import Column
-from matchless.frames.labels import line_up
+from matchless.frames.labels import Missing, complete_rows, line_up
 from matchless.frames.native import as_column, as_table, index_of, is_frame
 from matchless.frames.table import Table
 from matchless.runtime.errors import InputError
@@ -95,7 +95,7 @@ class Labelled(NamedTuple):
         return Labelled(values, labels, labels)
 
 
-def labelled_matrix(matrix: Any, what: str, *, gaps: bool = False) -> Labelled:
+def labelled_matrix(matrix: Any, what: str, missing: Missing = "error") -> Labelled:
     """Return the numbers and labels of a data frame. Any other matrix is returned as it is.
 
     The rows' labels are a pandas index, or else a first column of text.
@@ -103,7 +103,7 @@ def labelled_matrix(matrix: Any, what: str, *, gaps: bool = False) -> Labelled:
     Args:
         matrix: A frame, or anything else.
         what: What messages call it.
-        gaps: Whether a missing value is NaN. Otherwise it is an error.
+        missing: With ``"skip"``, a missing value is NaN, and no error.
     """
     if isinstance(matrix, Labelled):
         return matrix
@@ -114,10 +114,8 @@ def labelled_matrix(matrix: Any, what: str, *, gaps: bool = False) -> Labelled:
     if table.width > 1 and table[0].kind in ("text", "category"):
         rows, positions = table[0].text(), positions[1:]
     if (values := table.integers(positions)) is None:
-        if gaps:
-            values = np.stack([table[j].numbers(allow_infinite=True) for j in positions], axis=1)
-        else:
-            values = table.numbers(positions, allow_infinite=True)
+        values = np.stack([table[j].numbers(allow_infinite=True) for j in positions], axis=1)
+        complete_rows((table[j] for j in positions), len(table), missing)
     cols = np.array(table.names, object)[positions] if table.has_header else None
     if table.index is not None and cols is not None:
         cols = np.asarray(table.native.columns)[positions]  # In pandas they need not be text.

@@ -87,7 +87,11 @@ def positions_in_either(left: Table, right: Table, names: Names | None) -> list[
 def paired_columns(left: Table, right: Table, mine: list[int], theirs: list[int]) -> list[Pair]:
     """Pair some columns of each table: by name where both have names, and otherwise in order."""
     keys = [{name_key(t.names[j]) for j in some} for t, some in ((left, mine), (right, theirs))]
-    if keys[0] == keys[1] and all(left.names[j] in right for j in mine):
+    if (
+        keys[0] == keys[1]
+        and all(left.names[j] in right for j in mine)
+        and (left.has_header or left.native is not None)
+    ):
         if left.names == right.names and mine == theirs:
             return [(j, j) for j in mine]
         return [(left.position(left.names[j]), right.position(left.names[j])) for j in mine]
@@ -138,6 +142,39 @@ def other_columns(left: Table, right: Table, taken: Sequence[Collection[int]]) -
     return pairs
 
 
+def coordinate_pairs(
+    left: Table,
+    right: Table,
+    columns: Names | None,
+    exclude: Names | None,
+    taken: Sequence[set[int]],
+    for_function: bool = False,
+) -> list[Pair] | None:
+    """Return ``columns``, or else all that are not ``taken``, less those in ``exclude``.
+
+    A function of the user's may look things up by any column, even an id. If the tables share no
+    name, it gets each as it is, and the result is ``None``.
+    """
+    excluded = positions_in_either(left, right, exclude)
+    if columns is not None:
+        pairs = column_pairs(left, right, columns)
+        pairs = [(i, j) for i, j in pairs if i not in excluded[0] and j not in excluded[1]]
+    elif not for_function:
+        pairs = other_columns(left, right, [taken[k] | excluded[k] for k in (0, 1)])
+    elif any(name in right for name in left.names):
+        mine, theirs = (
+            sorted({*range(t.width)} - excluded[k]) for k, t in enumerate((left, right))
+        )
+        pairs = paired_columns(left, right, mine, theirs)
+    else:
+        return None
+    if not pairs:
+        raise InputError(
+            "there is no column to compare; list some with {option}.", option=Option("columns")
+        )
+    return pairs
+
+
 def latitude_longitude(names: Iterable[str]) -> Pair | None:
     """Return the positions of the latitude and the longitude, if ``names`` has one of each.
 
@@ -150,3 +187,26 @@ def latitude_longitude(names: Iterable[str]) -> Pair | None:
         for wanted in (_LATITUDE_WORDS, _LONGITUDE_WORDS)
     )
     return (north[0], east[0]) if len(north) == len(east) == 1 and north != east else None
+
+
+def on_the_globe(
+    pairs: list[Pair], names: list[str], metric: object, standardize: bool
+) -> tuple[list[Pair], object]:
+    """Return the coordinates and their metric. Places get ``"haversine"``, and latitude first."""
+    found = latitude_longitude(names)
+    if found is None or metric not in (None, "haversine"):
+        return pairs, metric
+    if len(pairs) == 2 and not standardize:
+        return [pairs[k] for k in found], "haversine"
+    if metric is None and not (standardize and len(pairs) > 2):
+        raise InputError(
+            "{north!r} and {east!r} are degrees, which do not measure distance as a plane does. "
+            "For kilometres, use {only} and no {standardize}; otherwise name a metric, as in "
+            "{plane}.",
+            north=names[found[0]],
+            east=names[found[1]],
+            only=Option("columns", [names[k] for k in found]),
+            standardize=Option("standardize"),
+            plane=Option("metric", "sqeuclidean"),
+        )
+    return pairs, metric
