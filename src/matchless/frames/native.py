@@ -18,6 +18,8 @@ Frame: TypeAlias = Any
 Tabular: TypeAlias = Table | Mapping[str, Any] | Frame
 """What ``as_table`` takes."""
 
+_MANY_COLUMNS = 16  # So many floats, as of an embedding, are quicker to convert together.
+
 
 def is_frame(value: object) -> bool:
     """Return whether ``value`` is a data frame. Nothing is imported or computed."""
@@ -105,6 +107,9 @@ def _vectors(values: Any) -> np.ndarray | None:
 def _frame_columns(frame: Any) -> list[tuple[str, Any]]:
     import narwhals.stable.v2 as nw
 
+    types = list(frame.schema.values())
+    if len(types) > _MANY_COLUMNS and types[0].is_float() and types.count(types[0]) == len(types):
+        return list(zip(map(str, frame.columns), frame.to_numpy().T, strict=True))
     columns = []
     for series in frame.iter_columns():
         nested = series.dtype in (nw.List, nw.Array)
@@ -112,7 +117,7 @@ def _frame_columns(frame: Any) -> list[tuple[str, Any]]:
             series.dtype == nw.Object and len(series) > 0 and np.ndim(series[0]) == 1
         )
         vectors = _vectors(series.to_numpy()) if nested else None
-        columns.append((str(series.name), series.to_native() if vectors is None else vectors))
+        columns.append((str(series.name), series if vectors is None else vectors))
     return columns
 
 

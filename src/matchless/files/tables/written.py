@@ -163,7 +163,7 @@ class WrittenColumn(Column):
         return self._floats
 
     def integers(self) -> np.ndarray | None:
-        if self._raw.head(1).str.contains(r"[^\s\d+-]").any() or self._dialect.date_format:
+        if self._dialect.date_format or (len(self) and not self.cell(0).lstrip("+-").isdecimal()):
             return None
         whole = self._raw.cast(int, strict=False)
         whole = self._cells.cast(int, strict=False) if whole.has_nulls() else whole
@@ -242,7 +242,8 @@ def written_table(cells: Cells, path: FilePath, dialect: Dialect) -> Table:
     columns = frame.get_columns()
 
     def is_used(j: int) -> bool:
-        return any(_stripped(part).ne("").any() for part in (columns[j].head(1), columns[j]))
+        first = columns[j][0] if len(frame) else None
+        return bool((first or "").strip(PADDING)) or _stripped(columns[j]).ne("").any()
 
     kept = [j for j, name in enumerate(given) if name or is_used(j)]
     if kept and cells.names is None:  # Places are all that these columns are known by.
