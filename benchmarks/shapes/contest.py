@@ -27,7 +27,7 @@ def on_clouds(source, target):
 
 @cache
 def _warm_up(method):
-    method(creature(0, 600), creature(1, 600))
+    method(creature(0), creature(1))
 
 
 def _score(method, source, target, *more):

@@ -30,11 +30,11 @@ class _Heat(NamedTuple):
 
 
 # The first 14 pairs of each collection of `python -m benchmarks shapes` set all these numbers.
-_STARTS = _Heat(300, 100, (6,))
+_STARTS = _Heat(600, 100, (6,))
 _HEATS = (
-    _Heat(64, 150, (6, 8, 10)),
-    _Heat(16, 300, (12, 15, 18, 22)),
-    _Heat(4, 600, (26, 30, 35, 40)),
+    _Heat(128, 150, (6, 8, 10)),
+    _Heat(32, 300, (12, 15, 18, 22)),
+    _Heat(6, 600, (26, 30, 35, 40)),
     _Heat(1, 1000, (46, 53, 60)),
 )
 # A map mixes only eigenfunctions whose eigenvalues are alike. These are the widths of that band,
