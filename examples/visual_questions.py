@@ -2,17 +2,20 @@
 
 It runs a small network on generated scenes with questions of counting and position. With --data it
 reads VQA v2: a folder with the train2014 and val2014 questions and annotations under their official
-names, and bottom-up features as *.tsv* files or as BAN's *.hdf5 files.
+names, and bottom-up features as *.tsv* files or as BAN's *.hdf5 files. It also reads easy-VQA as
+one .npz file, and then cuts each picture into patches, which stand in for detected objects.
 """
 
 import argparse
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from matchless.files.features import FeatureFiles
-from matchless.files.vqa import read_questions, read_word_vectors
+from matchless.files.features import FeatureFiles, Objects
+from matchless.files.vqa import Question, read_questions, read_word_vectors
+from matchless.ordering.mosaics import cut_tiles
 from matchless.ordering.vqa import BAN, BRANCHES, Vocabulary, accuracy, generate_scenes
 from matchless.runtime.devices import choose_device
 from matchless.runtime.progress import Progress
@@ -35,6 +38,36 @@ def read(folder):
     if not (paths := sorted(folder.glob("*.hdf5")) or sorted(folder.glob("*.tsv*"))):
         raise ValueError(f"{folder} has no features: no *.hdf5 or *.tsv file.")
     return train, test, FeatureFiles(*paths)
+
+
+def read_easy(path, grid=4):
+    """Read the arrays ``x_``, ``question_``, ``answer_`` and ``image_index_`` of both splits."""
+    splits, scenes = [], {}
+    with np.load(path) as arrays:
+        for split in ("train", "test"):
+            pixels, first = torch.from_numpy(arrays[f"x_{split}"]).permute(0, 3, 1, 2), len(scenes)
+            # Taking out each picture's median colour leaves the background at zero.
+            pixels = (pixels.float() - pixels.flatten(2).median(2).values[..., None, None]) / 255
+            patches = cut_tiles(torch.nn.functional.avg_pool2d(pixels, 2), grid).flatten(2).numpy()
+            corners = np.indices((grid, grid), np.float32).reshape(2, -1)[::-1].T
+            boxes = np.hstack([corners, corners + 1])
+            scenes |= {first + index: Objects(boxes, each) for index, each in enumerate(patches)}
+            columns = (
+                arrays[f"{name}_{split}"].tolist() for name in ("image_index", "question", "answer")
+            )
+            splits.append(
+                [
+                    Question(number, first + image, text, answer, easy_kind(answer), (answer,) * 10)
+                    for number, (image, text, answer) in enumerate(zip(*columns, strict=True))
+                ]
+            )
+    return *splits, scenes
+
+
+def easy_kind(answer):
+    if answer in ("yes", "no"):
+        return "yes/no"
+    return "shape" if answer in ("circle", "rectangle", "triangle") else "colour"
 
 
 def fit(model, questions, load, options):
@@ -65,7 +98,7 @@ def predict(model, questions, load):
 def parse(arguments):
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--data", type=Path, help="a folder of VQA v2")
+    add("--data", type=Path, help="a folder of VQA v2, or easy-VQA's .npz")
     add("--glove", type=Path, help="word vectors to start from, such as glove.6B.300d.txt")
     add("--branch", nargs="+", choices=BRANCHES, default=BRANCHES)
     add("--full", action="store_true", help="the published network, batch size and rates")
@@ -80,7 +113,7 @@ def main(arguments=None):
     options = parse(arguments)
     device = choose_device(options.device)
     if options.data:
-        train, test, scenes = read(options.data)
+        train, test, scenes = (read if options.data.is_dir() else read_easy)(options.data)
     else:
         questions, scenes = generate_scenes(options.scenes * 5 // 4, options.seed)
         train, test = questions[: 3 * options.scenes], questions[3 * options.scenes :]

@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+from scipy import sparse
 
 PROBLEM = "3\n0 9 0\n9 0 1\n0 1 0\n\n0 5 2\n5 0 1\n2 1 0\n"
 
@@ -51,3 +53,11 @@ def test_labels_are_found_in_any_letter_case(command, tmp_path):
     (tmp_path / "flow.csv").write_text(",LAB,DESK\ndesk,0,0\nlab,0,9\n")
     (tmp_path / "far.csv").write_text(",A,a\na,1,0\nA,0,5\n")
     assert command("qap", "flow.csv", "far.csv").out == "item,place\ndesk,A\nlab,a\n"
+
+
+def test_sparse_graphs_are_matched_and_a_search_without_time_says_so(command):
+    graph = sparse.csr_array(np.random.default_rng(0).random((40, 40)) < 0.1).astype(int)
+    sparse.save_npz("a.npz", graph)
+    sparse.save_npz("b.npz", graph[::-1, ::-1])
+    assert f"Total {graph.nnz}: optimal" in command("qap", "a.npz", "b.npz", "--maximize").err
+    assert "cut short" in command("qap", "a.npz", "b.npz", "--maximize", "--time-limit", 0).err

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from examples import mosaics, sort_numbers, visual_questions
@@ -33,3 +34,15 @@ def test_all_three_networks_train_from_files(device, tmp_path):
     scores = visual_questions.main(options)
     assert list(scores) == ["none", "lstm", "ordered"]
     assert all(score["overall"] > 0 for score in scores.values())
+
+
+def test_patches_of_easy_vqa_stand_in_for_objects(tmp_path):
+    pixels = np.zeros((2, 64, 64, 3), np.uint8)
+    pixels[1, :16, 48:] = 255
+    arrays = {"x": pixels, "question": ["what shape?"], "answer": ["circle"], "image_index": [1]}
+    splits = {f"{name}_{split}": arrays[name] for name in arrays for split in ("train", "test")}
+    np.savez(tmp_path / "easy.npz", **splits)
+    _, (question,), scenes = visual_questions.read_easy(tmp_path / "easy.npz")
+    scene = scenes[question.image_id]
+    assert (question.image_id, question.answer_type) == (3, "shape")
+    assert scene.boxes[scene.features.any(1)].tolist() == [[3, 0, 4, 1]]

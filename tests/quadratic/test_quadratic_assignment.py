@@ -9,6 +9,7 @@ from scipy import sparse
 from matchless.files.qaplib import read_instance
 from matchless.quadratic import layout_total, quadratic_assignment
 from matchless.runtime.errors import InputError
+from matchless.runtime.threads import Workers
 
 
 def objective(flow, distance, linear, order):
@@ -61,6 +62,56 @@ def test_no_time_still_gives_a_layout():
     result = quadratic_assignment(flow, distance, time_limit=0)
     assert sorted(result.permutation) == list(range(30))
     assert result.total == layout_total(flow, distance, result.permutation)
+    assert result.cut_short
+    assert not quadratic_assignment(flow, distance, max_steps=1000, time_limit=np.inf).cut_short
+
+
+def test_the_search_stops_at_a_target():
+    flow, distance, linear = random_problem(20, 22)
+    options = {"linear": linear, "fixed": {1: 2}, "maximize": True}
+    best = quadratic_assignment(flow, distance, max_steps=20_000, **options)
+    again = quadratic_assignment(flow, distance, max_steps=10**7, target=best.total, **options)
+    assert again.total >= best.total
+    assert again.steps < 30_000
+    assert not again.optimal
+
+
+def test_integers_that_float64_cannot_tell_apart_prove_nothing():
+    flow, distance, linear = random_problem(5, 5)
+    linear[0] += 2**60
+    assert not quadratic_assignment(flow, distance, linear=linear).optimal
+
+
+def test_one_thread_means_one_in_every_assignment(monkeypatch):
+    counts, start = [], Workers.__init__
+
+    def counted(self, threads=None):
+        start(self, threads)
+        counts.append(self.count)
+
+    monkeypatch.setattr(Workers, "__init__", counted)
+    flow, distance, _ = random_problem(70, 70)
+    quadratic_assignment(flow, distance, max_steps=10, threads=1)
+    quadratic_assignment(flow > 18, distance > 18, maximize=True, max_steps=10, threads=1)
+    assert set(counts) == {1}
+
+
+def test_ranks_search_apart_and_agree_on_the_best(monkeypatch):
+    distributed = pytest.importorskip("torch.distributed")
+    flow, distance, _ = random_problem(40, 40)
+    alone = quadratic_assignment(flow, distance, max_steps=3000)
+    gathered = []
+
+    def gather(results, own):
+        results[:] = gathered[:] = alone, own
+
+    monkeypatch.setattr(distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(distributed, "get_rank", lambda: 1)
+    monkeypatch.setattr(distributed, "get_world_size", lambda: 2)
+    monkeypatch.setattr(distributed, "all_gather_object", gather)
+    result = quadratic_assignment(flow, distance, max_steps=3000, distributed=True)
+    assert gathered[1].total != alone.total
+    assert (result.total, result.steps) == (min(each.total for each in gathered), 6000)
 
 
 def test_a_start_is_kept_or_improved():
@@ -104,7 +155,8 @@ def test_an_isomorphism_is_found_and_proved():
         ({"flow": np.ones((4, 4))}, "only 3 places"),
         ({"distance": np.diag([1, np.nan, 1])}, r"distance\[1, 1\] is NaN"),
         ({"distance": np.eye(3) * 1e200}, "scale it down"),
-        ({"distance": sparse.eye_array(10**6)}, "limit is 10,000"),
+        ({"distance": sparse.eye_array(10**6)}, "limit is 100,000"),
+        ({"distance": sparse.eye_array(10**5)}, "limit is 10,000"),
         ({"linear": np.ones((3, 2))}, "linear must have shape"),
         ({"fixed": {0: 1, 2: 1}}, "place 1 more than once"),
         ({"fixed": {3: 0}}, "item 3, outside"),

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from matchless.quadratic import tabu
-from matchless.quadratic.population import cross
+from matchless.quadratic.frank_wolfe import frank_wolfe
+from matchless.quadratic.memetic import cross
 from matchless.quadratic.problem import Problem
-from matchless.quadratic.relaxation import frank_wolfe
+from matchless.runtime.run import Run
 
 
 def plain_tabu_search(cost, start, tenures):
@@ -27,20 +28,23 @@ def plain_tabu_search(cost, start, tenures):
 
 
 @pytest.mark.parametrize("symmetric", [False, True])
-@pytest.mark.parametrize("n", [9, 14])
-def test_walks_as_the_plain_search_does(n, symmetric, monkeypatch):
+@pytest.mark.parametrize("n", [9, 18])
+@pytest.mark.parametrize("largest", [100, 10**6], ids=["float32", "float64"])
+def test_walks_as_the_plain_search_does(largest, n, symmetric, monkeypatch):
     monkeypatch.setattr(tabu, "_CELLS_PER_CALL", 7 * n * n)
     random = np.random.default_rng(n)
-    flow, distance, linear = random.integers(-1000, 1000, (3, n, n)).astype(float)
+    flow, distance, linear = random.integers(-largest, largest, (3, n, n)).astype(float)
     distance = distance + distance.T if symmetric else distance
-    problem, start = Problem.from_matrices(flow, distance, linear), random.permutation(n)
+    problem, start = Problem(flow, distance, linear), random.permutation(n)
+
+    assert problem.flows.dtype == (np.float32 if largest == 100 else np.float64)
 
     def cost(order):
         return (flow * distance[order][:, order]).sum() + linear[np.arange(n), order].sum()
 
-    for steps in (1, 5, 60):
+    for steps in (1, 5, 40):
         tenures = np.full((steps, 2), 6, np.int32)
-        best, taken = tabu.tabu_search(problem, start, tenures, lambda: False)
+        best, taken, _ = tabu.tabu_search(problem, start, tenures, lambda: False)
         assert taken == steps
         assert np.array_equal(best, plain_tabu_search(cost, start, tenures))
         assert problem.cost(best) == cost(best) >= problem.lower_bound()
@@ -50,14 +54,14 @@ def test_the_relaxation_alone_matches_a_noisy_copy():
     random = np.random.default_rng(0)
     graph, order = random.random((40, 40)), random.permutation(40)
     copy = graph[np.ix_(order, order)] + 0.02 * random.normal(size=(40, 40))
-    problem = Problem.from_matrices(-copy, graph, np.zeros((40, 40)))
-    assert np.array_equal(frank_wolfe(problem, None, lambda: False), order)
+    problem = Problem(-copy, graph, np.zeros((40, 40)))
+    assert np.array_equal(frank_wolfe(problem, None, Run(), 1), order)
 
 
 def test_a_child_is_a_permutation_that_keeps_what_its_parents_share():
     random = np.random.default_rng(0)
     for _ in range(50):
         mother, father = random.permutation(8), random.permutation(8)
-        child = cross(mother, father, random)
+        child = cross(mother, father, random.random(8) < 0.5, random)
         assert sorted(child) == list(range(8))
         assert (child == mother)[mother == father].all()

@@ -1,26 +1,38 @@
-"""The public solver: checks its input, takes out fixed pairs, and scores the answer exactly."""
+"""The public solver, and the one place that chooses how a problem is searched."""
 
 import functools
-import math
-import time
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+import itertools
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from matchless.frames.members import labelled_matrix
-from matchless.quadratic.population import MEMBERS, Search
+from matchless.quadratic.budget import Budget
+from matchless.quadratic.frank_wolfe import SMALL, complete
+from matchless.quadratic.graphs import Graphs, GraphSearch
+from matchless.quadratic.inputs import (
+    MAX_DENSE_SIZE,
+    Matrices,
+    Placements,
+    dense,
+    placements,
+    values,
+    whole_layout,
+)
+from matchless.quadratic.memetic import MemeticSearch
 from matchless.quadratic.problem import Problem
-from matchless.runtime.checks import finite_array, real_number, whole_number
-from matchless.runtime.errors import InputError
-from matchless.runtime.progress import Progress
-from matchless.runtime.threads import Workers, serial_blas
+from matchless.runtime.checks import real_number, whole_number
+from matchless.runtime.run import Run
+from matchless.runtime.threads import serial_blas
+from matchless.runtime.types import Array, Matrix
 
-MAX_SIZE = 10_000
-_LARGEST_VALUE = 1e140  # A sum of products of two such values is still finite.
-_EXHAUSTIVE_SIZE = 8
+_EXHAUSTIVE_SIZE = 8  # Trying all 40,320 layouts of this many places takes a few milliseconds.
+# Graphs are matched as sparse ones up to this share of all edges, and up to this mean degree.
+# Beyond those, a step on dense matrices is faster.
+_SPARSE_DENSITY, _SPARSE_DEGREE = 0.25, 200
+_TABU_NODES = 300  # On graphs up to this size, tabu search finds more than annealing in a second.
+_EXACT_INTEGERS = 2.0**51  # Below this, float64 holds a sum and its quarters exactly.
+_ROUNDING = 1e-14  # This share of a float64 sum may be rounding.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,34 +42,42 @@ class QuadraticAssignment:
     Attributes:
         permutation: The place of each item.
         total: Its objective: an exact ``int`` if every input holds integers.
-        steps: The tabu steps taken, over all threads.
-        optimal: Whether the total is proved best, up to float64 rounding. That needs at most eight
-            free places, or a layout that meets a simple bound, as a graph isomorphism does.
+        steps: The steps taken, over all threads: swaps of the tabu search, and on graphs sweeps of
+            the annealing.
+        optimal: Whether the total is proved best, for floats up to rounding. That needs at most
+            eight free places, or a layout that meets a simple bound, as a graph isomorphism does.
+        cut_short: Whether a limit ended the search before its first descent was over. The layout
+            may then be far worse than the one that a longer search gives.
     """
 
     permutation: np.ndarray
     total: float
     steps: int
     optimal: bool
+    cut_short: bool = False
 
 
 def quadratic_assignment(
-    flow: Any,
-    distance: Any,
+    flow: Matrix,
+    distance: Matrix,
     *,
-    linear: Any = None,
-    fixed: Any = None,
+    linear: Matrix | None = None,
+    fixed: Placements | None = None,
     maximize: bool = False,
-    start: Any = None,
+    start: Array | None = None,
+    target: float | None = None,
     time_limit: float | None = None,
     max_steps: int | None = None,
     seed: int = 0,
     threads: int | None = None,
     progress: bool | None = None,
+    distributed: bool = False,
 ) -> QuadraticAssignment:
     """Place items so that ``Σ flow[i, j] * distance[p[i], p[j]] + Σ linear[i, p[i]]`` is least.
 
-    The problem is NP-hard and this is a heuristic. Memory is O(m²) for each thread.
+    The problem is NP-hard and this is a heuristic. Without a limit, it searches for a time that
+    grows with the problem. Matching two sparse graphs takes memory that grows with their edges.
+    Any other problem takes O(m²) for each thread.
 
     Args:
         flow: Between ``n`` items, shape ``(n, n)``, dense or SciPy sparse. It may be asymmetric
@@ -67,12 +87,15 @@ def quadratic_assignment(
         fixed: Placements to keep: ``{item: place}``, or a sequence of such pairs.
         maximize: Seek the greatest total. With two adjacency matrices, this matches graphs.
         start: A place for each item, to improve on. The result is never worse.
-        time_limit: In seconds, compiling apart. It is 1 unless ``max_steps`` is given.
-        max_steps: A budget of tabu steps. With no time limit, the result depends on the seed
-            but not on the threads or the speed of the machine.
+        target: A total that is good enough to stop at.
+        time_limit: Seconds to search for, compiling apart. ``inf`` is the same as none.
+        max_steps: A budget of steps. With no time limit, the result depends on the seed but not
+            on the threads or the speed of the machine.
         seed: Of the random choices.
-        threads: ``None`` uses every core.
+        threads: The most threads to use, by default all cores.
         progress: ``None`` shows a bar only in a terminal.
+        distributed: Let each rank of ``torch.distributed`` search with seeds of its own, and give
+            all of them the best layout. They must all make the same call.
 
     Example:
         >>> flow = [[0, 9, 0], [9, 0, 1], [0, 1, 0]]
@@ -81,131 +104,121 @@ def quadratic_assignment(
         >>> result.permutation.tolist(), result.total
         ([1, 2, 0], 22)
     """
-    flow, distance, linear = _matrices(flow, distance, linear)
-    n, m = linear.shape
-    seed = whole_number(seed, "seed")
-    budget = math.inf if max_steps is None else whole_number(max_steps, "max_steps")
-    seconds = 1.0 if max_steps is None else math.inf
-    if time_limit is not None:
-        seconds = real_number(time_limit, "time_limit", least=0)
-    workers = Workers(threads)
-
-    place_of = _placements(fixed, "fixed", n, m)
-    items = np.flatnonzero(place_of < 0)
-    places = np.setdiff1d(np.arange(m), place_of)
-    if start is not None:
-        start = _free_start(start, place_of, places, m)
-    if searched := len(places) > _EXHAUSTIVE_SIZE and len(items) > 0:
-        _warm_up()
-    deadline = time.monotonic() + seconds
-    problem = _free_problem(flow, distance, linear, place_of, places, -1.0 if maximize else 1.0)
-
-    if not searched:
-        order, steps, optimal = problem.best_of_all() if len(items) else items, 0, True
-    else:
-        search = Search(problem, seed, deadline, budget)
-        members = max(MEMBERS, workers.count) if max_steps is None else MEMBERS
-        with workers, Progress("Searching", 1, progress) as bar, serial_blas():
-            search.run(start, members, workers, bar)
-        order, steps, optimal = search.best.permutation, search.steps, search.optimal
-    place_of[items] = places[order[: len(items)]]
-    return QuadraticAssignment(place_of, _total(flow, distance, linear, place_of), steps, optimal)
+    run = Run(threads, "cpu", time_limit, progress, distributed, "Searching", seed)
+    matrices, sign = Matrices.check(flow, distance, linear), -1 if maximize else 1
+    held = placements(fixed, "fixed", *matrices.shape)
+    first = None if start is None else whole_layout(start, "start", held, matrices.shape[1])
+    goal = -np.inf if target is None else sign * real_number(target, "target")
+    steps = None if max_steps is None else whole_number(max_steps, "max_steps")
+    budget = Budget(run, steps, timed=run.seconds_left() < np.inf)
+    with run, serial_blas():
+        try:
+            order, proved = _search(matrices, sign, held, first, goal, budget)
+        finally:
+            budget.allow(0)  # After Ctrl-C, the other threads stop at once.
+    # The search works in float64, which proves nothing of integers that it cannot tell apart.
+    proved &= (
+        not matrices.integers
+        or matrices.magnitude() < _EXACT_INTEGERS
+        or bool(held.min(initial=0) >= 0)
+    )
+    total = matrices.total(order)
+    if first is not None and sign * (before := matrices.total(first)) < sign * total:
+        order, total = first, before
+    result = QuadraticAssignment(
+        order, total, budget.steps, proved, budget.cut_short and not proved
+    )
+    return _best_of_ranks(result, sign, run.ranks)
 
 
-def layout_total(flow: Any, distance: Any, permutation: Any, linear: Any = None) -> float:
+def layout_total(
+    flow: Matrix, distance: Matrix, permutation: Array, linear: Matrix | None = None
+) -> float:
     """Return the objective of a layout, as an exact ``int`` if every input holds integers.
 
     >>> layout_total([[0, 2**40], [0, 0]], [[0, 1], [2**40, 0]], [1, 0]) == 2**80
     True
     """
-    flow, distance, linear = _matrices(flow, distance, linear)
-    return _total(flow, distance, linear, _layout(permutation, "permutation", *linear.shape))
+    matrices = Matrices.check(flow, distance, linear)
+    n, m = matrices.shape
+    return matrices.total(whole_layout(permutation, "permutation", np.full(n, -1), m))
 
 
-def _total(flow: np.ndarray, distance: np.ndarray, linear: np.ndarray, order: np.ndarray) -> float:
-    moved, placed = distance[np.ix_(order, order)], linear[np.arange(len(order)), order]
-    if any(array.dtype.kind == "f" for array in (flow, distance, linear)):
-        return float(np.multiply(flow, moved, dtype=float).sum() + placed.sum(dtype=float))
-    fits = _largest(flow) * _largest(moved) * len(order) < 2**62
-    kind = np.int64 if fits else object
-    rows = (int(a.astype(kind) @ b.astype(kind)) for a, b in zip(flow, moved, strict=True))
-    return sum(rows) + sum(placed.tolist())
+def _search(
+    matrices: Matrices,
+    sign: int,
+    fixed: np.ndarray,
+    start: np.ndarray | None,
+    goal: float,
+    budget: Budget,
+) -> tuple[np.ndarray, bool]:
+    """Return a layout with a low ``sign * total``, and whether it is proved to have the least."""
+    n, m = matrices.shape
+    items, places = np.flatnonzero(fixed < 0), np.setdiff1d(np.arange(m), fixed)
+    order, seeds = fixed.copy(), np.random.SeedSequence([budget.run.rank, budget.run.seed or 0])
+    if not len(items):
+        return order, True
+    if len(places) <= _EXHAUSTIVE_SIZE:
+        order[items] = places[_best_of_all(*_free_part(matrices, sign, fixed))[: len(items)]]
+        return order, True
+
+    if _are_sparse_graphs(matrices, sign):
+        with budget.paused():
+            _compile_graph_search()
+        first, second = (sparse.csr_array(each).astype(float) for each in matrices[:2])
+        graphs = Graphs(-sign * first, second, fixed)
+        search, bound = GraphSearch(graphs, budget, seeds), _rounded_up(graphs.lower_bound())
+        alone = matrices.linear is None  # The graphs' cost is then the whole cost.
+        budget.enough = max(bound, goal) if alone else bound
+        best = search.first_layout(None if start is None else _with_idle_items(start, m))
+        if alone and (m > _TABU_NODES or best.cost <= budget.enough):
+            best = search.improve(best)
+            return best.permutation[:n], bool(best.cost <= bound)
+        start = best.permutation[:n] if alone or start is None else start
+
+    problem = Problem(*_free_part(matrices, sign, fixed))
+    with budget.paused():
+        _compile_dense_search(problem.flows.dtype == np.float32, problem.size > SMALL)
+    bound = budget.enough = _rounded_up(problem.lower_bound())
+    if goal > -np.inf:  # The free part's cost lacks a constant, which any layout shows.
+        order[items] = places[: len(items)]
+        constant = sign * matrices.total(order) - problem.cost(np.arange(problem.size))
+        budget.enough = max(bound, goal - constant)
+    if start is not None:
+        start = _with_idle_items(np.searchsorted(places, start[items]), len(places))
+    best = MemeticSearch(problem, budget, seeds).run(start)
+    order[items] = places[best.permutation[: len(items)]]
+    return order, best.cost <= bound
 
 
-def _largest(array: np.ndarray) -> float:
-    return max(float(array.max(initial=0)), -float(array.min(initial=0)))
+def _are_sparse_graphs(matrices: Matrices, sign: int) -> bool:
+    """Return whether the problem asks for the most overlap between two sparse sets of weights."""
+    m = matrices.shape[1]
+    flows, distances = values(matrices.flow), values(matrices.distance)
+    most = m * min(_SPARSE_DENSITY * m, _SPARSE_DEGREE if m <= MAX_DENSE_SIZE else m)
+    if max(np.count_nonzero(flows), np.count_nonzero(distances)) > most:
+        return False
+    return not (flows < 0 if sign < 0 else flows > 0).any() and not (distances < 0).any()
 
 
-def _matrix(value: Any, name: str) -> np.ndarray:
-    if max(getattr(value, "shape", ()), default=0) > MAX_SIZE:
-        raise InputError(f"{name} has shape {value.shape}, but the limit is {MAX_SIZE:,} a side.")
-    matrix = finite_array(value.toarray() if sparse.issparse(value) else value, name, 2)
-    if _largest(matrix) > _LARGEST_VALUE:
-        raise InputError(f"{name} holds values beyond {_LARGEST_VALUE:g}; scale it down.")
-    return matrix
+def _rounded_up(bound: float) -> float:
+    """Return the highest cost that meets ``bound``, given rounding. It is less than 1 higher."""
+    return bound + min(_ROUNDING * abs(bound), 0.1)
 
 
-def _matrices(flow: Any, distance: Any, linear: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    flows = labelled_matrix(flow, "flow").square("flow")
-    distances = labelled_matrix(distance, "distance").square("distance")
-    labelled = labelled_matrix(linear, "linear")
-    linear = labelled.in_order(flows.rows, distances.rows, "linear", "flow and distance")
-    flow, distance = _matrix(flows.values, "flow"), _matrix(distances.values, "distance")
-    for name, matrix in (("flow", flow), ("distance", distance)):
-        if matrix.shape[0] != matrix.shape[1]:
-            raise InputError(f"{name} must be square, but its shape is {matrix.shape}.")
-    n, m = len(flow), len(distance)
-    if n > m:
-        raise InputError(f"flow has {n} items, but distance has only {m} places for them.")
-    linear = np.broadcast_to(0, (n, m)) if linear is None else _matrix(linear, "linear")
-    if linear.shape != (n, m):
-        raise InputError(f"linear must have shape {(n, m)}, but its shape is {linear.shape}.")
-    return flow, distance, linear
+def _with_idle_items(order: np.ndarray, places: int) -> np.ndarray:
+    """Return a permutation of the places, in which idle items take those that ``order`` leaves."""
+    return complete(np.pad(order, (0, places - len(order)), constant_values=-1))
 
 
-def _placements(pairs: Any, name: str, n: int, m: int) -> np.ndarray:
-    """Return the place of each item that ``pairs`` names, and -1 for the others."""
-    place_of = np.full(n, -1, dtype=np.int64)
-    if pairs is None or len(pairs) == 0:
-        return place_of
-    pairs = finite_array(list(pairs.items()) if isinstance(pairs, Mapping) else pairs, name, 2)
-    if pairs.shape[1] != 2 or (pairs != pairs.astype(np.int64)).any():
-        raise InputError(f"{name} must give items and places as pairs of whole numbers.")
-    items, places = pairs.astype(np.int64).T
-    for noun, values, count in (("item", items, n), ("place", places, m)):
-        if len(outside := values[(values < 0) | (values >= count)]):
-            raise InputError(f"{name} names {noun} {outside[0]}, outside 0 to {count - 1}.")
-        if (uses := np.bincount(values)).max() > 1:
-            raise InputError(f"{name} names {noun} {uses.argmax()} more than once.")
-    place_of[items] = places
-    return place_of
-
-
-def _layout(value: Any, name: str, n: int, m: int) -> np.ndarray:
-    order = finite_array(value, name, 1)
-    if len(order) != n:
-        raise InputError(f"{name} must give a place to each of {n} items, but has {len(order)}.")
-    return _placements(np.column_stack([np.arange(n), order]), name, n, m)
-
-
-def _free_start(start: Any, place_of: np.ndarray, places: np.ndarray, m: int) -> np.ndarray:
-    """Return ``start`` as a permutation of the free places."""
-    start = _layout(start, "start", len(place_of), m)
-    if len(moved := np.flatnonzero((place_of >= 0) & (start != place_of))):
-        raise InputError(f"start moves item {moved[0]}, which is fixed.")
-    return np.searchsorted(places, [*start[place_of < 0], *np.setdiff1d(places, start)])
-
-
-def _free_problem(
-    flow: np.ndarray,
-    distance: np.ndarray,
-    linear: np.ndarray,
-    place_of: np.ndarray,
-    places: np.ndarray,
-    sign: float,
-) -> Problem:
-    """Return the problem of the free items. Idle items fill the spare places."""
-    items, held = np.flatnonzero(place_of < 0), np.flatnonzero(place_of >= 0)
+def _free_part(
+    matrices: Matrices, sign: int, fixed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the square float64 problem of the free items. Idle items fill the spare places."""
+    flow, distance = dense(matrices.flow, "flow"), dense(matrices.distance, "distance")
+    linear = np.broadcast_to(0, matrices.shape) if matrices.linear is None else matrices.linear
+    items, held = np.flatnonzero(fixed < 0), np.flatnonzero(fixed >= 0)
+    places = np.setdiff1d(np.arange(len(distance)), fixed)
 
     def part(matrix: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         return matrix[np.ix_(rows, cols)].astype(np.float64, copy=False)
@@ -213,16 +226,48 @@ def _free_problem(
     # Flow to or from a fixed item depends on one free placement only.
     costs = part(linear, items, places)
     for a, b in ((flow, distance), (flow.T, distance.T)):
-        costs += part(a, items, held) @ part(b, places, place_of[held]).T
+        costs += part(a, items, held) @ part(b, places, fixed[held]).T
     idle = (0, len(places) - len(items))
     flows = np.pad(sign * part(flow, items, items), idle)
-    costs = np.pad(sign * costs, (idle, (0, 0)))
-    return Problem.from_matrices(flows, part(distance, places, places), costs)
+    return flows, part(distance, places, places), np.pad(sign * costs, (idle, (0, 0)))
+
+
+def _best_of_all(flow: np.ndarray, distance: np.ndarray, linear: np.ndarray) -> np.ndarray:
+    """Return the optimum of a tiny problem, by trying every permutation."""
+    orders = np.array(list(itertools.permutations(range(len(flow)))), dtype=np.int64)
+    costs = linear[np.arange(len(flow)), orders].sum(1)
+    for i, j in zip(*flow.nonzero(), strict=True):
+        costs += flow[i, j] * distance[orders[:, i], orders[:, j]]
+    return orders[costs.argmin()]
+
+
+def _best_of_ranks(result: QuadraticAssignment, sign: int, ranks: int) -> QuadraticAssignment:
+    if ranks == 1:
+        return result
+    from torch import distributed
+
+    results = [result] * ranks
+    distributed.all_gather_object(results, result)
+    best = min(results, key=lambda each: sign * each.total)
+    return replace(best, steps=sum(each.steps for each in results))
+
+
+# Each of these runs a tiny search, which compiles or loads its kernels while the clock is stopped.
 
 
 @functools.cache
-def _warm_up() -> None:
-    """Compile or load the kernels before any clock starts."""
-    matrices = np.random.default_rng(0).random((3, 12, 12))
-    search = Search(Problem.from_matrices(*matrices), 0, math.inf, 1)
-    search.run(None, MEMBERS, Workers(1), Progress("", show=False))
+def _compile_dense_search(whole_numbers: bool, large: bool) -> None:
+    size = SMALL + 1 if large else _EXHAUSTIVE_SIZE + 1
+    matrices = 9 * np.random.default_rng(0).random((3, size, size))
+    problem = Problem(*(matrices.round() if whole_numbers else matrices))
+    MemeticSearch(problem, Budget(Run(1), 1, False), np.random.SeedSequence(0)).run(None)
+
+
+@functools.cache
+def _compile_graph_search() -> None:
+    first, second = (
+        sparse.csr_array(1.0 * each) for each in np.random.default_rng(0).random((2, 20, 20)) < 0.2
+    )
+    budget = Budget(Run(1), 1, False)
+    graphs = Graphs(first, second, np.full(20, -1))
+    GraphSearch(graphs, budget, np.random.SeedSequence(0)).first_layout(None)

@@ -20,7 +20,8 @@ def qap(
     flow: Annotated[Path, Argument(metavar="FLOW", help="A QAPLIB .dat file, or a flow matrix.")],
     reading: ReadingFlags,
     distance: Annotated[
-        Path | None, Argument(metavar="[DISTANCE]", help="The distance matrix: a table or .npy.")
+        Path | None,
+        Argument(metavar="[DISTANCE]", help="The distance matrix: a table, .npy or .npz."),
     ] = None,
     linear: Annotated[
         Path | None, Option(metavar="FILE", help="The cost of each item in each place.")
@@ -31,10 +32,13 @@ def qap(
     maximize: Maximize = False,
     start: Annotated[Path | None, Option(metavar="FILE", help="A .sln file to improve on.")] = None,
     time_limit: Annotated[
-        float | None, Option(min=0, metavar="SECONDS", help="Default: 1, unless --max-steps.")
+        float | None, Option(min=0, metavar="SECONDS", help="Default: grows with the size.")
     ] = None,
     max_steps: Annotated[
-        int | None, Option(min=0, metavar="N", help="A repeatable budget of tabu steps.")
+        int | None, Option(min=0, metavar="N", help="A repeatable budget of steps.")
+    ] = None,
+    target: Annotated[
+        float | None, Option(metavar="TOTAL", help="Stop at a total this good.")
     ] = None,
     seed: Seed = 0,
     output: Annotated[
@@ -64,6 +68,7 @@ def qap(
         fixed=[_placement(text, problem) for text in fix or ()],
         maximize=maximize,
         start=start and qaplib.read_solution(start, problem),
+        target=target,
         time_limit=time_limit,
         max_steps=max_steps,
         seed=seed,
@@ -75,6 +80,8 @@ def qap(
     else:
         write_table({"item": problem.items, "place": problem.places[result.permutation]}, output)
     verdict = "optimal" if result.optimal else f"the best of {result.steps:,} steps, not proved"
+    if result.cut_short:
+        verdict = "cut short before the first descent ended, so a higher limit may do far better"
     print(f"Placed {len(problem.items):,} items. Total {result.total}: {verdict}.", file=sys.stderr)
 
 
