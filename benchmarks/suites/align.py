@@ -55,9 +55,8 @@ def race(name, cases, methods):
             (right & ~trusted).sum(),
             (~right & trusted).sum(),
         )
-        print_row(
-            name, method, *counts, f"{angles[all_right].mean():.3f}°", f"{seconds.mean():.3f}"
-        )
+        times = f"{np.median(seconds):.3f} s", f"{seconds.mean():.3f} s"
+        print_row(name, method, *counts, f"{angles[all_right].mean():.3f}°", *times)
 
 
 def unrelated(cases):
@@ -93,8 +92,9 @@ def main(arguments):
     methods = {"Matchless": our_pose} | ({"Open3D": their_pose} if find_spec("open3d") else {})
     for method in methods.values():
         method(*next(families["lumps"]), 0)  # Loads and compiles.
+    align(*random.random((2, 50, 3)), starts=1)  # So does the search from random starts.
     columns = "Right", "Right but doubted", "Wrong but trusted", "Error where all are right"
-    print_row("Scans", "Method", *columns, "Seconds", header=True)
+    print_row("Scans", "Method", *columns, "Median time", "Mean time", header=True)
     for name, family in families.items():
         overlapping = (case for case in family if scans.overlap(*case) >= LEAST_OVERLAP)
         race(name, itertools.islice(overlapping, settings.pairs), methods)

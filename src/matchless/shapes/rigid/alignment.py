@@ -13,7 +13,7 @@ from matchless.runtime.errors import InputError, Option
 from matchless.runtime.run import Run
 from matchless.runtime.threads import serial_blas
 from matchless.runtime.types import Array
-from matchless.shapes.clouds import cloud, first_copies, holes_in, radius
+from matchless.shapes.clouds import centre, cloud, first_copies, holes_in, radius
 from matchless.shapes.rigid.motions import Pose
 from matchless.shapes.rigid.search import find_pose
 
@@ -117,10 +117,10 @@ def align(
         serial_blas(),
     ):
         rows, cols = _measured(source, "source"), _measured(target, "target")
-        x, y = source[rows], target[cols]
+        x, y = source.compress(rows, 0), target.compress(cols, 0)
         # The search sees centred clouds of radius about 1, whatever the units and the origin.
         unit = max(radius(x, "source"), radius(y, "target")) or 1.0
-        here, there = x.mean(0), y.mean(0)
+        here, there = centre(x), centre(y)
         given = Pose(np.eye(len(here)), (here - there) / unit)
         (pose, tolerance), doubt = find_pose(
             (x - here) / unit, (y - there) / unit, given, reflection, starts, run
@@ -138,7 +138,7 @@ def _measured(points: np.ndarray, name: str) -> np.ndarray:
     kept = ~holes_in(points)
     if not kept.any():
         raise InputError(f"{name} has only holes: each point is NaN, infinite or at the origin.")
-    kept[kept] = first_copies(points[kept]) == np.arange(kept.sum())
+    kept[kept] = first_copies(points.compress(kept, 0)) == np.arange(kept.sum())
     return kept
 
 

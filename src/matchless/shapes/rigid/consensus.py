@@ -8,13 +8,13 @@ import numpy as np
 
 from matchless.runtime.kernel import kernel
 from matchless.shapes.clouds import dots
-from matchless.shapes.rigid.motions import Pose, distinct, nearest_rotations
+from matchless.shapes.rigid.motions import Pose, nearest_rotations
 
 # Lengths are in the unit that the caller gives. `python -m benchmarks align` set these numbers.
 _LENGTH_SLACK = 1.0  # Two pairs agree if the distances between them differ by less than this,
 _COSINE_SLACK = 0.2  # and the cosines between their normals by less than this.
 _SHORTEST = 3.0  # Pairs that are closer together agree too easily.
-_SEEDS = 300  # Even if only 1% of the pairs are right, some seeds are.
+_SEEDS = 200  # Even if only 2% of the pairs are right, some seeds are.
 _MOST_NEIGHBOURS = 96  # Of a seed. This bounds the work where most pairs are right.
 _INLIER_DISTANCE = 2.0
 _POSES = 16  # The right pose is nearly always among the first few.
@@ -46,17 +46,20 @@ def agreed_poses(
     cliques = np.zeros((len(seeds), len(x)), np.bool_)
     _grow_cliques(agree, seeds, cliques)
 
-    rotations, translations, votes = _fitted(x, y, cliques, reflection)
-    order = np.argsort(-votes, kind="stable")
-    poses = list(map(Pose, rotations[order], unit * translations[order]))
-    kept = distinct(poses, points[0], 2 * _INLIER_DISTANCE * unit, _POSES)
-    return [poses[index] for index in kept], votes[order[kept]]
+    rotations, translations, inliers = _fitted(x, y, cliques, reflection)
+    votes = inliers.sum(1)
+    kept, left = [], np.argsort(-votes, kind="stable")
+    while len(left) and len(kept) < _POSES:
+        # A pose that owes half of its inliers to a better one is a rough copy of that.
+        kept.append(best := left[0])
+        left = left[2 * inliers[:, inliers[best]].sum(1)[left] < votes[left]]
+    return list(map(Pose, rotations[kept], unit * translations[kept])), votes[kept]
 
 
 def _fitted(
     x: np.ndarray, y: np.ndarray, cliques: np.ndarray, reflection: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Fit a motion to each clique of pairs and then to its inliers. Return their number too.
+    """Fit a motion to each clique of pairs and then to its inliers. Return those too.
 
     Both a Procrustes fit and a squared residual are linear in the same moments of a pair, so that
     all cliques are served by a few matrix products.
@@ -75,7 +78,7 @@ def _fitted(
         )
         squares = (lengths + dots(shifts, shifts)[:, None]) - 2 * factors @ moments.T
         inliers = squares < _INLIER_DISTANCE**2
-    return rotations, shifts, inliers.sum(1)
+    return rotations, shifts, inliers
 
 
 @kernel

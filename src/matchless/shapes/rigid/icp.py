@@ -1,17 +1,18 @@
 """Iterative closest points: to planes where the clouds are surfaces, and else one to one."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
-from scipy.spatial.transform import Rotation
 
 from matchless.assignment.api import assign
 from matchless.runtime.kernel import kernel
 from matchless.shapes.clouds import (
     PLANE_NEIGHBOURS,
+    centre,
     dots,
     query_threads,
     radius,
@@ -30,6 +31,10 @@ _NOISE_POINTS = 300  # Enough for a steady median.
 _SIDEWAYS = 0.5
 _STRAY_THICKNESS = 0.55  # Most points of a filled volume have more, and few on a surface do.
 _WARP = 0.15  # In voxels. Real scans of one surface differ by this much more than their noise.
+# Only so many source points get normals of their own. They correct for the curvature between two
+# points, which a denser cloud has no need of.
+_SYMMETRIC_POINTS = 2000
+_MOST_POINTS = 20_000  # With more, the scans' own warp sets the error.
 _DAMPING = 1e-4  # Levenberg and Marquardt's. It keeps a plane or a cylinder from sliding away.
 _UNKNOWNS = 6  # Of a motion in three dimensions.
 
@@ -42,24 +47,26 @@ class Fit(NamedTuple):
 
 
 class Icp(ABC):
-    """Refines poses of a source, whose points are in random order, against a whole target.
+    """Refines poses of a source, whose first points are a random sample, against a whole target.
 
     Attributes:
         spacing: The length that counts as nearby.
         noise: The largest residual that the clouds' own roughness explains.
         settled: A round that moves points by less than this share of the tolerance is the last.
+        final_points: How many points the last refinement takes. More would gain little.
     """
 
     spacing: float
     noise: float
     settled: float
+    final_points: int
 
     def __init__(self, source: np.ndarray, target: KDTree) -> None:
         self.source, self.target, self.tree = source, target.data, target
 
     def refine(self, start: Fit, points: int, rounds: int) -> Fit:
         """Improve ``start`` on the first ``points`` of the source, for at most ``rounds``."""
-        pose, before, sample = start.pose, start.pose, self.source[:points]
+        pose, before, sample = start.pose, start.pose, self.source[: min(points, _NOISE_POINTS)]
         tolerance = max(start.tolerance, LEAST_TOLERANCE)
         for _ in range(rounds):
             if (outcome := self._round(pose, before, points, tolerance)) is None:
@@ -97,6 +104,7 @@ class PointIcp(Icp):
     """Pairs points one to one, each among its nearest few. It works in any dimension."""
 
     settled = 1e-3  # Pairs of points creep towards the answer, so small moves still add up.
+    final_points = 4000
     _CANDIDATES = 8  # A point's partner in the exact matching is seldom farther down its list.
     _MOMENTUM = 0.8  # Curves and surfaces slide only slowly, so pairs are sought this far ahead.
 
@@ -137,7 +145,7 @@ class _Surface:
 
     def __init__(self, tree: KDTree, threads: int) -> None:
         self.tree, self.threads = tree, threads
-        self.normals, self.extents = np.empty((tree.n, 3)), np.full(tree.n, np.nan)
+        self.normals, self.extents = np.zeros((tree.n, 3)), np.full(tree.n, np.nan)
 
     def fit_planes(self, rows: np.ndarray) -> None:
         if len(new := rows[np.isnan(self.extents[rows])]):
@@ -169,13 +177,27 @@ class PlaneIcp(Icp):
         source: A surface in three dimensions.
         target: Another.
         voxel: The scale at which the surfaces were described.
+        random: Picks the sample.
         threads: For searching the trees.
     """
 
     settled = 0.03  # Planes converge in a few rounds, after which pairs only flicker.
+    final_points = _SYMMETRIC_POINTS + _MOST_POINTS
 
-    def __init__(self, source: KDTree, target: KDTree, voxel: float, threads: int) -> None:
-        super().__init__(source.data, target)
+    def __init__(
+        self,
+        source: KDTree,
+        target: KDTree,
+        voxel: float,
+        random: np.random.Generator,
+        threads: int,
+    ) -> None:
+        # The first points are a random sample. The others follow in the order of their tree,
+        # in which searching for them is twice as fast.
+        sample = random.choice(source.n, min(source.n, _SYMMETRIC_POINTS), replace=False)
+        others = source.indices[:: 1 + source.n // _MOST_POINTS]
+        self._order = np.append(sample, others[~np.isin(others, sample, kind="table")])
+        super().__init__(source.data.take(self._order, 0), target)
         self._ours, self._theirs = _Surface(source, threads), _Surface(target, threads)
         self.spacing, self.threads = voxel, threads
         roughness = max(self._ours.roughness(), self._theirs.roughness())
@@ -190,11 +212,11 @@ class PlaneIcp(Icp):
         )
         rows = np.flatnonzero(distances < np.inf)
         cols = cols[rows]
-        ours.fit_planes(rows)
+        own = self._order[rows]
+        ours.fit_planes(own[rows < _SYMMETRIC_POINTS])
         theirs.fit_planes(cols)
-        contacts = _Contacts(
-            rows, moved[rows], ours.normals[rows] @ pose.rotation.T, distances[rows]
-        )
+        normals = ours.normals.take(own, 0) @ pose.rotation.T
+        contacts = _Contacts(rows, moved.take(rows, 0), normals, distances[rows])
         count = _measure_contacts(
             contacts, cols, self.target, theirs.normals, theirs.extents, limit
         )
@@ -207,9 +229,9 @@ class PlaneIcp(Icp):
         contacts = self._contacts(pose, points, 2 * tolerance)
         if len(contacts.rows) < _UNKNOWNS:
             return None
-        centre, hessian, gradient = _normal_equations(contacts, 2 * tolerance)
+        pivot, hessian, gradient = _normal_equations(contacts, 2 * tolerance)
         hessian += _DAMPING * np.diag(hessian.diagonal() + _DAMPING * hessian.trace())
-        return _twisted(pose, np.linalg.solve(hessian, gradient), centre), abs(contacts.residuals)
+        return _twisted(pose, np.linalg.solve(hessian, gradient), pivot), abs(contacts.residuals)
 
     def residuals(self, pose: Pose, points: int, limit: float) -> np.ndarray:
         contacts = self._contacts(pose, points, limit)
@@ -220,11 +242,11 @@ class PlaneIcp(Icp):
     def slid(self, pose: Pose, points: int, distance: float) -> Pose:
         if len((contacts := self._contacts(pose, points, self.noise)).rows) < _UNKNOWNS:
             return pose
-        centre, hessian, _ = _normal_equations(contacts, self.noise)
+        pivot, hessian, _ = _normal_equations(contacts, self.noise)
         # A turn is measured by how far it moves a typical contact, to compare it with a shift.
         units = np.repeat([1 / radius(contacts.points, "source"), 1], 3)
         weakest = np.linalg.eigh(units[:, None] * hessian * units)[1][:, 0]
-        return _twisted(pose, distance * units * weakest, centre)
+        return _twisted(pose, distance * units * weakest, pivot)
 
 
 @kernel
@@ -238,19 +260,21 @@ def _measure_contacts(
 ) -> int:
     """Give ``contacts`` their mean normals and residuals, and move those that count to the front.
 
-    They arrive with the source's normals. Return how many lie over the target, within ``limit``.
+    They arrive with the source's normals, or zeros. Return how many lie over the target, within
+    ``limit``.
     """
     rows, points, normals, residuals = contacts
     count = 0
     for i, j in enumerate(cols):
-        square = height = source_height = cosine = 0.0
+        square = height = source_height = cosine = own = 0.0
         for a in range(3):
             offset = target[j, a] - points[i, a]
             square += offset * offset
             height += offset * target_normals[j, a]
             source_height += offset * normals[i, a]
+            own += normals[i, a] ** 2
             cosine += normals[i, a] * target_normals[j, a]
-        side, length = 1.0 if cosine >= 0 else -1.0, np.sqrt(2 + 2 * abs(cosine))
+        side, length = 1.0 if cosine >= 0 else -1.0, np.sqrt(1 + own + 2 * abs(cosine))
         residual = (height + side * source_height) / length
         if square - height**2 <= (_SIDEWAYS * extents[j]) ** 2 and abs(residual) < limit:
             rows[count], residuals[count] = rows[i], residual
@@ -264,15 +288,18 @@ def _measure_contacts(
 def _normal_equations(
     contacts: _Contacts, cutoff: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return a centre, and the least squares equations of a small turn about it and a shift."""
-    centre, jacobian = contacts.points.mean(0), np.empty((len(contacts.rows), _UNKNOWNS))
-    (x, y, z), (u, v, w) = (contacts.points - centre).T, contacts.normals.T
+    """Return a pivot, and the least squares equations of a small turn about it and a shift."""
+    pivot, jacobian = centre(contacts.points), np.empty((len(contacts.rows), _UNKNOWNS))
+    (x, y, z), (u, v, w) = (contacts.points - pivot).T, contacts.normals.T
     jacobian[:, 0], jacobian[:, 1], jacobian[:, 2] = y * w - z * v, z * u - x * w, x * v - y * u
     jacobian[:, 3:] = contacts.normals
     weighted = jacobian.T * (1 - (contacts.residuals / cutoff) ** 2) ** 2
-    return centre, weighted @ jacobian, weighted @ contacts.residuals
+    return pivot, weighted @ jacobian, weighted @ contacts.residuals
 
 
-def _twisted(pose: Pose, twist: np.ndarray, centre: np.ndarray) -> Pose:
-    turn = Rotation.from_rotvec(twist[:3]).as_matrix()
-    return Pose(turn @ pose.rotation, turn @ (pose.translation - centre) + centre + twist[3:])
+def _twisted(pose: Pose, twist: np.ndarray, pivot: np.ndarray) -> Pose:
+    """Return ``pose``, then a turn about ``pivot`` by Rodrigues's formula, and then a shift."""
+    (x, y, z), angle = twist[:3], math.hypot(*twist[:3]) + 1e-100
+    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]) / angle
+    turn = np.eye(3) + math.sin(angle) * cross + (1 - math.cos(angle)) * cross @ cross
+    return Pose(turn @ pose.rotation, turn @ (pose.translation - pivot) + pivot + twist[3:])

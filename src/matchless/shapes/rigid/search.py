@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from matchless.assignment.api import match
 from matchless.runtime.run import Run
-from matchless.shapes.clouds import dots, search_tree, tangent_planes
+from matchless.shapes.clouds import dots, search_tree, subset, tangent_planes
 from matchless.shapes.rigid.consensus import agreed_poses
 from matchless.shapes.rigid.descriptors import neighbour_distances, surface_histograms
 from matchless.shapes.rigid.icp import Fit, Icp, PlaneIcp, PointIcp
@@ -19,7 +19,7 @@ from matchless.shapes.rigid.voxels import thinned, thinned_alike
 _MUCH_LARGER = 1.5  # A source this many times as wide as the target changes places with it.
 _COPY_NOISE = 0.2  # In spacings. Noisier copies of a cloud differ in their neighbours' distances.
 _MOST_DESCRIBED_DIMENSIONS = 32  # The consensus holds d² numbers for each pair.
-_POOL = 50_000  # Thinning sees this many points, which is some thirty for each voxel.
+_POOL = 25_000  # Thinning sees this many points, which is some twenty for each voxel.
 _LEAST_SURFACE = 200  # Fewer points do not show a surface's planes.
 _THIN = 0.35  # The median thickness up to which a cloud is a surface. A filled volume has 0.7.
 _SMOOTHING = (0.25, 0.5, 1.0)  # Voxel sizes to average a noisy scan over, until it is thin.
@@ -28,7 +28,7 @@ _HEAT_POINTS, _HEAT_ROUNDS = 200, 6  # Enough to tell promising poses from hopel
 # A wrong pose can have a few times the inliers of the right one, where descriptors are alike.
 _LEAST_LIKELY, _LIKELY_VOTES = 3, 0.2
 _FINALISTS, _FINALIST_SCORE = 4, 0.6  # A pose with less of the best score is no rival to it.
-_FINAL_POINTS, _FINAL_ROUNDS = 6000, 100  # With more points, the scans' own warp sets the error.
+_FINAL_ROUNDS = 100
 
 
 class _Surfaces(NamedTuple):
@@ -51,29 +51,28 @@ def find_pose(
         best, doubt = find_pose(target, source, given.inverse(), reflection, starts, run)
         return Verdict(Fit(best.pose.inverse(), best.tolerance), doubt)
     random = run.random()
-    source = random.permutation(source)
-    guesses = [given, *moment_poses(source, target, reflection)]
 
     run.stage("Matching descriptors", 0.3)
     search: _SurfaceSearch | _PointSearch
     if surfaces := _as_surfaces(source, target, random, run):
         search = _SurfaceSearch(surfaces, random, run)
     else:
-        search = _PointSearch(source, target, reflection, run)
-    fits, unlikely = search.described(guesses, reflection, random)
+        search = _PointSearch(random.permutation(source), target, given, reflection, run)
+    fits, unlikely = search.described(reflection, random)
     verdict = judge(search.icp, fits, search.attainable)
 
     if verdict.doubt and not run.late():
         run.stage("Trying random poses", 0.9)
         # Where one cloud is only a part of the other, their centres do not meet.
         slack = np.sqrt(abs(source.var(0).sum() - target.var(0).sum()))
-        poses = guesses + random_poses(starts, source.shape[1], slack, reflection, random)
+        poses = [given, *moment_poses(source, target, reflection)]
+        poses += random_poses(starts, source.shape[1], slack, reflection, random)
         poses, error = raced_poses(poses, source, target, reflection, random, run)
-        fits += search.finalists(poses + unlikely, error)
+        fits += search.finalists(poses + unlikely + [given], error)
         verdict = judge(search.icp, fits, search.attainable)
 
     run.stage("Refining", 1)
-    (best,) = _refined([verdict.best], search.icp, _FINAL_POINTS, run, _FINAL_ROUNDS)
+    (best,) = _refined([verdict.best], search.icp, search.icp.final_points, run, _FINAL_ROUNDS)
     return Verdict(Fit(best.pose, search.icp.longest_pair(best, TRIAL_POINTS)), verdict.doubt)
 
 
@@ -82,14 +81,12 @@ class _SurfaceSearch:
 
     def __init__(self, surfaces: _Surfaces, random: np.random.Generator, run: Run) -> None:
         (ours, theirs), fine, self.voxel = surfaces
-        self.rough = PlaneIcp(
-            search_tree(random.permutation(ours)), search_tree(theirs), self.voxel, 1
-        )
-        self.icp, self.run = PlaneIcp(*fine, self.voxel, run.count), run
+        self.rough = PlaneIcp(search_tree(ours), search_tree(theirs), self.voxel, random, 1)
+        self.icp, self.run = PlaneIcp(*fine, self.voxel, random, run.count), run
         self.attainable = min(len(theirs) / len(ours), 1)
 
     def described(
-        self, guesses: list[Pose], reflection: bool, random: np.random.Generator
+        self, reflection: bool, random: np.random.Generator
     ) -> tuple[list[Fit], list[Pose]]:
         """Return the fits that descriptors make likely, and other poses to try if those fail."""
         x, y = self.rough.source, self.rough.target
@@ -103,7 +100,7 @@ class _SurfaceSearch:
         )
         poses, votes = agreed_poses(points, normals, self.voxel, reflection, random)
         likely = max(_LEAST_LIKELY, (votes >= _LIKELY_VOTES * votes[0]).sum())
-        return self.finalists(poses[:likely], self.voxel), poses[likely:] + guesses
+        return self.finalists(poses[:likely], self.voxel), poses[likely:]
 
     def finalists(self, poses: list[Pose], error: float) -> list[Fit]:
         """Improve all poses on the thinned clouds, and the best few on the fine ones."""
@@ -119,16 +116,19 @@ class _SurfaceSearch:
 class _PointSearch:
     """The same for any other clouds: curves, volumes, few points or many dimensions."""
 
-    def __init__(self, source: np.ndarray, target: np.ndarray, reflection: bool, run: Run) -> None:
+    def __init__(
+        self, source: np.ndarray, target: np.ndarray, given: Pose, reflection: bool, run: Run
+    ) -> None:
+        self.guesses = [given, *moment_poses(source, target, reflection)]
         self.icp, self.run = PointIcp(source, target, reflection), run
         self.attainable = min(len(target) / len(source), 1)
 
     def described(
-        self, guesses: list[Pose], reflection: bool, random: np.random.Generator
+        self, reflection: bool, random: np.random.Generator
     ) -> tuple[list[Fit], list[Pose]]:
         """Return the fits for clouds that share points, or whose principal axes agree."""
         icp = self.icp
-        poses = _ranked(guesses, icp, TRIAL_POINTS, icp.noise)[0][:_FINALISTS]
+        poses = _ranked(self.guesses, icp, TRIAL_POINTS, icp.noise)[0][:_FINALISTS]
         fits = self.finalists(poses, icp.noise)
         if icp.source.shape[1] <= _MOST_DESCRIBED_DIMENSIONS:
             x, y = icp.source[:TRIAL_POINTS], icp.target
@@ -152,8 +152,8 @@ def _as_surfaces(
     """Return the clouds as surfaces, or ``None`` unless both are curved surfaces in 3D."""
     if source.shape[1] != 3 or min(len(source), len(target)) < _LEAST_SURFACE:
         return None
-    pools = [source[:_POOL], target[random.permutation(len(target))[:_POOL]]]
-    if any(np.linalg.matrix_rank(pool - pool.mean(0), rtol=1e-5) < 3 for pool in pools):
+    pools = [subset(points, _POOL, random) for points in (source, target)]
+    if any(np.linalg.matrix_rank(x.T @ x, rtol=1e-10) < 3 for x in (source, target)):
         return None  # In a flat drawing, only the points themselves can fix the pose.
     coarse, voxel = thinned_alike(pools)
     ours, theirs = run.map(lambda points: _smoothed(points, voxel), (source, target))
@@ -165,9 +165,7 @@ def _as_surfaces(
 def _smoothed(points: np.ndarray, voxel: float) -> KDTree | None:
     """Return the cloud, averaged no more than it takes to make it a thin surface."""
     for share in (None, *_SMOOTHING):
-        smooth = points
-        if share is not None:  # Thinning sorts the points, and ICP wants them in random order.
-            smooth = np.random.default_rng(0).permutation(thinned(points, share * voxel))
+        smooth = points if share is None else thinned(points, share * voxel)
         tree, some = search_tree(smooth), smooth[:: 1 + len(smooth) // _THICKNESS_POINTS]
         if np.median(tangent_planes(tree, some).thickness) < _THIN:
             return tree

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matchless.shapes.rigid.icp import Fit, Icp
+from matchless.shapes.rigid.icp import Fit, Icp, PointIcp
 from matchless.shapes.rigid.motions import distinct
 
 TRIAL_POINTS, TRIAL_ROUNDS = 1000, 20  # Shares of this many points are steady to about 2%.
 # `python -m benchmarks align` measures the verdict that these give, both ways.
 _NEAR = 4.0  # A point within this many times the noise is near the target.
-_LEAST_TIGHTNESS = 0.8  # The share of the near points that must lie on the target.
+_LEAST_TIGHTNESS = 0.85  # The share of the near points that must lie on the target.
 _LEAST_OVERLAP = 0.2  # The share of the smaller cloud that must.
 _LEAST_INLIERS = 15  # Fewer points can meet by chance, unless they are all that there are.
 _SAME_POINTS = 0.7  # A tolerance below this many spacings shows that the clouds share their points.
@@ -67,11 +67,11 @@ def judge(icp: Icp, fits: list[Fit], attainable: float) -> Verdict:
     )
     rivals = distinct(poses, icp.source, _DIFFERENT * icp.spacing, 2)[1:]
     inliers = np.sum(own < min(best.tolerance, icp.noise))
-    same_points = best.tolerance < _SAME_POINTS * icp.spacing
+    same_points = isinstance(icp, PointIcp) and best.tolerance < _SAME_POINTS * icp.spacing
     fewest = attainable * len(own) * _LEAST_OVERLAP
     if inliers < max(fewest, min(_LEAST_INLIERS, round(attainable * len(own)))):
         return Verdict(best, "the clouds hardly overlap")
-    if np.mean(own < icp.noise) < _LEAST_TIGHTNESS * np.isfinite(own).mean():
+    if not same_points and np.mean(own < icp.noise) < _LEAST_TIGHTNESS * np.isfinite(own).mean():
         return Verdict(best, "the clouds come close without coinciding")
     if not same_points and (best.tolerance > _LOOSEST or inliers < _LEAST_INLIERS):
         return Verdict(best, "the clouds are too sparse to fix a pose")

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-_SAMPLES = 1500  # On the smaller cloud. A 40% overlap then still holds hundreds of descriptors.
+from matchless.shapes.clouds import dots
+
+_SAMPLES = 1100  # On the smaller cloud. A 40% overlap then still holds hundreds of descriptors.
 _MOST_SAMPLES = 8000  # On the larger cloud, where it is far larger. Descriptors take n² time.
 _POINTS_IN_A_VOXEL = 1.5  # At least, on average. Finer voxels would leave holes between points.
 _STRAY_SHARE = 1 / 8  # A voxel with less than this share of the usual count holds only strays.
@@ -23,7 +25,7 @@ def thinned_alike(clouds: list[np.ndarray]) -> tuple[list[np.ndarray], float]:
     """Thin centred 3D clouds with one voxel size that suits both, and return that size too."""
     wanted = np.array([min(_SAMPLES, len(points) / _POINTS_IN_A_VOXEL) for points in clouds])
     # A sphere of the typical radius has an area of 4 pi r², to be shared among the samples.
-    voxel = min(np.median(np.linalg.norm(points, axis=1)) for points in clouds)
+    voxel = min(np.median(dots(points, points)) ** 0.5 for points in clouds)
     voxel *= np.sqrt(4 * np.pi / wanted.min())
     for attempt in range(1, _SIZING_ROUNDS + 1):
         samples = [thinned(points, voxel) for points in clouds]
