@@ -29,7 +29,7 @@ _COHESIVE_SHARE = 0.7
 # the size below, a walk from a random start stays far behind, and all come from the relaxation.
 _RELAXED_FOUNDERS, _ALWAYS_RELAXED = 4, 160
 # The longest bar, in multiples of n. Random problems like it short, and structured ones long.
-_TENURES = (0.3, 1.5)
+_TENURES = (0.3, 1.0, 3.0)
 _LEAST_TENURE = 2  # A shorter bar would let the next step undo a swap.
 # Without a limit from the caller, the population gets this long after the first descent, and at
 # least a second.
