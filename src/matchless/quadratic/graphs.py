@@ -22,7 +22,9 @@ _SCHEDULES = (
 # A descent can get one region right and another wrong. It is grown again from this share of the
 # nodes, those whose surroundings up to this many edges away agree best.
 _TRUSTED, _SURROUNDINGS = 0.25, 2
-_REGROWTHS, _LEAST_GAIN = 8, 0.003  # That goes on while it adds this share to the overlap.
+# No region is in doubt if all but this share of the nodes agree this nearly as well as those.
+_WORST_NODES, _EVEN = 0.02, 0.7
+_REGROWTHS, _LEAST_GAIN = 8, 0.003  # Regrowing goes on while it adds this share to the overlap.
 # Even unrelated graphs can be matched so that they share about this many edges for each node. A
 # matching is no accident if it gets this share of the way from there to the most overlap possible.
 # By default, no other is then tried.
@@ -30,7 +32,9 @@ _CHANCE_EDGES, _CONVINCING = 1.3, 0.4
 # Weighted graphs are matched with their weights raised to each of these powers. At the low one,
 # a few heavy edges cannot drown the structure, and at 1 the descent follows the true objective.
 _WEIGHT_POWERS = (0.25, 1)
-_POLISHING_SWEEPS = 30  # After rounding, these place the nodes that the plan was unsure of.
+# After rounding, sweeps at temperature 0 place the nodes that the plan was unsure of. They end at
+# the first number, or after as many as the second without a gain.
+_POLISHING_SWEEPS, _IDLE_SWEEPS = 50, 8
 _ANNEALING_SWEEPS = 1000  # The first annealing is this long, and each further one twice the last.
 _HOT, _COLD = 0.3, 0.08  # Its temperatures, as shares of what a common edge is worth.
 
@@ -75,15 +79,14 @@ class Graphs:
             permutation, -common - self.edges.loops @ self.edges.partner_loops[permutation]
         )
 
-    def trusted(self, permutation: np.ndarray) -> np.ndarray:
-        """Return ``permutation`` with -1 for all but the nodes whose surroundings agree best."""
+    def agreement(self, permutation: np.ndarray) -> np.ndarray:
+        """Return the share of matched edges around each node, or NaN if it has no edge."""
         degrees, edges = np.diff(self.links.indptr), self.links.sign()
         larger = np.maximum(degrees, np.diff(self.partner_links.indptr)[permutation])
         agreement = self._common(permutation).sign().sum(1) / np.maximum(larger, 1)
         for _ in range(_SURROUNDINGS):
             agreement = (agreement + edges @ np.resize(agreement, edges.shape[1])) / (1 + degrees)
-        least = np.quantile(agreement[degrees > 0], 1 - _TRUSTED)
-        return np.where(agreement >= least, permutation, -1)
+        return np.where(degrees > 0, agreement, np.nan)
 
     def may_be_isomorphic(self) -> bool:
         """Return whether the two graphs have the same degrees."""
@@ -174,7 +177,12 @@ class GraphSearch:
         for _ in range(_REGROWTHS):
             if self._budget.late() or best.cost <= self._budget.enough:
                 break
-            again = self._round(descent.from_partners(self._graphs.trusted(best.permutation)))
+            agreement = self._graphs.agreement(best.permutation)
+            worst, least = np.nanquantile(agreement, [_WORST_NODES, 1 - _TRUSTED])
+            if best.cost <= self._convincing and worst >= _EVEN * least:
+                break
+            trusted = np.where(agreement >= least, best.permutation, -1)
+            again = self._round(descent.from_partners(trusted))
             pays, best = again.cost < (1 + _LEAST_GAIN) * best.cost, min(best, again, key=_cost)
             if not pays:
                 break
@@ -192,14 +200,15 @@ class GraphSearch:
         graphs, budget = self._graphs, self._budget
         random = np.random.default_rng(self._seeds.spawn(1)[0])
         place_of, node_at, cost = best.permutation.copy(), best.permutation.argsort(), best.cost
+        idle = 0
         for temperature in temperatures:
-            if budget.spent(best):
+            if budget.spent(best) or (temperature == 0 and idle >= _IDLE_SWEEPS):
                 break
             draws = random.random((graphs.size, 3))
             cost -= sweep(graphs.edges, place_of, node_at, draws, temperature)
-            budget.steps += 1
+            budget.steps, idle = budget.steps + 1, idle + 1
             if cost < best.cost:
-                best = Layout(place_of.copy(), cost)
+                best, idle = Layout(place_of.copy(), cost), 0
         return graphs.layout(best.permutation)  # The running cost has gathered rounding errors.
 
 
