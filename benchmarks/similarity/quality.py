@@ -1,33 +1,64 @@
-"""Ranking quality with nothing tuned by hand, beside ``implicit`` tuned on the validation pairs."""
+"""Ranking quality with nothing tuned by hand, beside rivals tuned on the validation pairs."""
 
 import time
+from functools import partial
 
 import numpy as np
 
 from benchmarks.harness import print_row
 from benchmarks.similarity.data import ndcg
-from benchmarks.similarity.rivals import implicit_als, tune_als
+from benchmarks.similarity.rivals import each_way, ease, implicit_als, rp3beta, tune
 from benchmarks.similarity.speed import SETTINGS
 from matchless.similarity import Linear, TwoTower
 
+# Alpha and the regularisation also move together, since only their ratio sets the shrinkage.
+ALS_MOVES = [*each_way(2, 2), (2, 2), (0.5, 0.5)]
 
-def warm(data):
-    def factors(*settings):
-        return implicit_als(data.train, 64, *settings)[:2]
 
-    tuned = tune_als(lambda *s: data.ndcg(*factors(*s), "validation"), SETTINGS[data.name][2:])
-    name = "implicit, alpha {:g}, regularization {:g}".format(*tuned)
-    print_row(data.name, name, f"{data.ndcg(*factors(*tuned)):.3f}", "")
-    for name, features in ("TwoTower()", None), ("TwoTower(), with features", data.features):
-        start = time.perf_counter()
-        model = TwoTower().fit(data.train, col_features=features)
-        seconds = time.perf_counter() - start
-        score = model.evaluate(data.test, exclude=data.validation).ndcg
-        print_row(data.name, name, f"{score:.3f}", f"{seconds:.2g}")
+def _als(data, most_dimensions):
+    """Tune at 64 dimensions, then double those while it helps. Return the choice and its NDCG."""
+
+    def scores(dimension, *settings):
+        factors = implicit_als(data.train > 0, dimension, *settings)[:2]
+        return data.ndcg(*factors, "validation"), data.ndcg(*factors)
+
+    settings = tune(lambda *tried: scores(64, *tried)[0], SETTINGS[data.name][2:], ALS_MOVES)
+    dimension, best = 64, scores(64, *settings)
+    while dimension < most_dimensions and (wider := scores(2 * dimension, *settings))[0] > best[0]:
+        dimension, best = 2 * dimension, wider
+    return (dimension, *settings), best[1]
+
+
+def _item_model(model, start, moves, data):
+    chosen = tune(lambda *s: data.ndcg_of_scores(model(data.train, *s), "validation"), start, moves)
+    return chosen, data.ndcg_of_scores(model(data.train, *chosen))
+
+
+def _ours(data, features=None):
+    model = TwoTower().fit(data.train, col_features=features)
+    return model.settings.dimension, model.evaluate(data.test, exclude=data.validation).ndcg
+
+
+def warm(data, most_dimensions, features):
+    contestants = {
+        "implicit's ALS": partial(_als, most_dimensions=most_dimensions),
+        "EASE": partial(_item_model, ease, (100,), each_way(2)),
+        "RP3beta": partial(_item_model, rp3beta, (0.7, 0.3, 200), each_way(1.4, 1.4, 2)),
+        "TwoTower()": _ours,
+    }
+    if features and data.features is not None:
+        contestants["TwoTower(), with features"] = partial(_ours, features=data.features)
+    TwoTower().fit(data.train[:200])  # To compile.
+    for name, contestant in contestants.items():
+        start = time.process_time()
+        chosen, score = contestant(data)
+        print_row(data.name, name, chosen, f"{score:.4f}", f"{time.process_time() - start:.3g}")
 
 
 def cold(data, seeds):
     """A fifth of the columns are taken out, and then ranked among themselves by their features."""
+    if data.features is None:
+        return
     scores = np.mean([_cold_scores(data, seed) for seed in range(seeds)], axis=0)
     print_row(data.name, *(f"{score:.3f}" for score in scores))
 
@@ -51,7 +82,7 @@ def _cold_scores(data, seed):
     # The baseline is tuned for this very task, on other new columns.
     settings, penalties = SETTINGS[data.name][2:], 4.0 ** np.arange(-1, 4)
     penalty = [penalties[np.argmax(baseline(old, tuning, settings, penalties))]]
-    settings = tune_als(lambda *tried: baseline(old, tuning, tried, penalty)[0], settings)
+    settings = tune(lambda *tried: baseline(old, tuning, tried, penalty)[0], settings, ALS_MOVES)
     scores = baseline(known, new, settings, penalty)
     for tower in (None, Linear(ids=False)):
         model = TwoTower(col_tower=tower).fit(pairs[:, known], col_features=features[known])

@@ -19,7 +19,11 @@ from matchless.similarity.training.task import Task
 def objective_of(pairs, dimension, **options):
     """Yield the objective that ``TwoTower(dimension, **options)`` would minimise."""
     task = Task(
-        TwoTower(dimension, **options), read_interactions(pairs), (None, None), (None, None), None
+        TwoTower(dimension, values="signs", **options),
+        read_interactions(pairs),
+        (None, None),
+        (None, None),
+        None,
     )
     with running(task) as (_, placement):
         yield task.objective(task.pairs, task.first_guess(placement), placement)
@@ -87,7 +91,7 @@ def implicit_als(pairs, dimension, alpha, regularization, iterations=15):
     """Return ``implicit``'s two sets of factors, and its seconds, with BLAS limited as it asks."""
     from implicit.als import AlternatingLeastSquares
 
-    pairs = sparse.csr_matrix(pairs)
+    pairs = sparse.csr_matrix(pairs, dtype=np.float32)
     with threadpool_limits(1, "blas"):
         model = AlternatingLeastSquares(
             dimension, regularization, alpha, iterations=iterations, use_gpu=False, random_state=0

@@ -15,6 +15,7 @@ from matchless.similarity.optimizers.descent import Iterate
 SETTINGS = {
     "MovieLens-100K": (1 / 16, 4, 8, 40),
     "citeulike-a": (1 / 64, 1, 64, 20),
+    "Last.fm": (1 / 32, 2, 32, 80),
     "generated": (1 / 16, 4, 16, 80),
 }
 # Each rival's variants, and at how many times our seconds it is cut off. Its best variant counts.
@@ -127,7 +128,7 @@ def softmax(data):
 def als(data):
     """Print the time of 15 sweeps of ``implicit``, and ours to its objective. Best of three."""
     alpha, regularization = SETTINGS[data.name][2:]
-    runs = [implicit_als(data.train, 64, alpha, regularization) for _ in range(3)]
+    runs = [implicit_als(data.train > 0, 64, alpha, regularization) for _ in range(3)]
     *factors, theirs = min(runs, key=lambda run: run[2])
     options = {"omega": 1 / alpha, "regularization": regularization / alpha}
     with objective_of(data.train, 64, **options) as objective:

@@ -1,6 +1,6 @@
 """Weighted automata: Hankel ranks, counting speed, text, and the PAutomaC and SPiCe competitions.
 
-Without --ptb, the parts on text use generated sentences. The other parts need --data.
+Without --ptb, the parts on text use generated sentences. The others need --data or --tags.
 """
 
 import argparse
@@ -59,6 +59,18 @@ def ranks(options):
         print_row(name, hankel.size, hankel.structural_rank, rank, seconds)
 
 
+def tags(options):
+    """Table 1's row for Penn Treebank tags, on CoNLL-2000's sections of it as a stand-in."""
+    universal = dict(line.split() for line in read_text(options.tags / "en-ptb.map").splitlines())
+    sentences = read_text(options.tags / "train.txt").strip().split("\n\n")
+    tagged = [[universal[line.split()[1]] for line in each.splitlines()] for each in sentences]
+    hankel = Hankel.from_sequences(tagged, 5)
+    rank = hankel.numeric_rank(automata.select_basis(hankel, "shifted-matching"))
+    print_row("Tokens", "Tags", "Size", "Structural rank", "Numeric rank", header=True)
+    tokens, kinds = sum(map(len, tagged)), len(hankel.alphabet.symbols)
+    print_row(tokens, kinds, hankel.size, hankel.structural_rank, rank)
+
+
 def our_structural_rank(sequences, max_length):
     hankel = Hankel.from_sequences(sequences, max_length)
     return hankel.size, hankel.structural_rank
@@ -85,7 +97,11 @@ def counting(options):
 def text(options):
     """Bits per character, beside Kneser-Ney on the same events."""
     training, validation, test = load_text(options.ptb)
-    settings = {"max_length": options.max_length, "validation": validation}
+    settings = {
+        "max_length": options.max_length,
+        "validation": validation,
+        "counts": options.counts,
+    }
     model, fitting = timed(automata.fit, training, options.states, **settings)
     bits, scoring = timed(model.bits_per_symbol, test)
     memory, peer = peak_mb(), kneser_ney_bits(training, test, options.max_length)
@@ -157,7 +173,9 @@ def splearn(options):
 
 def spice(options):
     """`learn`, untuned and on the training file alone."""
-    print_row("Problem", "Public", "Private", "Paper", "Time", "Chosen", header=True)
+    print_row(
+        "Problem", "Public", "Private", "Paper", "Time", "Peak MB so far", "Chosen", header=True
+    )
     for problem in options.problems:
         stem = options.data / f"sequences/spice/{problem}.spice"
         model, seconds = timed(automata.learn, sequences_of(f"{stem}.train.xz"), seed=options.seed)
@@ -166,23 +184,30 @@ def spice(options):
             prefixes = sequences_of(f"{stem}.prefix.{part}.xz")
             targets = files.read_spice_targets(f"{stem}.target.{part}.xz", len(prefixes))
             scores.append(f"{automata.spice_ndcg(model.predict(prefixes).symbols, targets):.4f}")
-        print_row(problem, *scores, PUBLISHED_NDCG[problem], seconds, model.settings)
+        print_row(
+            problem, *scores, PUBLISHED_NDCG[problem], seconds, f"{peak_mb():,.0f}", model.settings
+        )
 
 
 def main(arguments):
-    parts = {part.__name__: part for part in (counting, text, ranks, pautomac, splearn, spice)}
+    parts = {
+        part.__name__: part for part in (counting, text, tags, ranks, pautomac, splearn, spice)
+    }
     parser = argparse.ArgumentParser(prog="python -m benchmarks automata", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--data", type=Path, help="the folder that holds sequences/")
     parser.add_argument("--ptb", type=Path, help="the folder of ptb.train.txt, valid and test")
     parser.add_argument("--max-length", type=int, default=5, help="for text")
     parser.add_argument("--states", type=int, default=1400, help="for text")
+    parser.add_argument("--no-counts", dest="counts", action="store_false", help="for text")
+    parser.add_argument("--tags", type=Path, help="the folder of CoNLL-2000's files and en-ptb.map")
     parser.add_argument("--problems", type=int, nargs="+", default=list(PUBLISHED_NDCG))
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
-    usable = list(parts) if options.data else ["counting", "text"]
+    needs = {"counting": True, "text": True, "tags": options.tags}
+    usable = [name for name in parts if needs.get(name, options.data)]
     for name in options.parts or usable:
         if name not in usable:
-            parser.error(f"{name} is not a part, or needs --data")
+            parser.error(f"{name} is not a part, or needs --data or --tags")
         parts[name](options)
         print()

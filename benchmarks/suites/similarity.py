@@ -10,7 +10,7 @@ HEADERS = {
     "mlp": ("optimizer", "objective", "seconds", "times ours"),
     "softmax": ("its best NDCG@10", "its seconds", "our seconds", "times ours"),
     "als": ("objective", "implicit (s)", "ours (s)", "times ours"),
-    "quality": ("model", "NDCG@10", "seconds, search included"),
+    "quality": ("model", "chosen", "NDCG@10", "CPU seconds, tuning included"),
     "cold": ("ALS, then ridge", "TwoTower()", "Linear(ids=False)"),
 }
 
@@ -20,6 +20,9 @@ def main(arguments):
     parser.add_argument("parts", nargs="+", choices=[*HEADERS, "scale", "gpu"])
     parser.add_argument("--movielens", type=Path, help="folder of ml-100k.inter and ml-100k.item")
     parser.add_argument("--citeulike", type=Path, help="folder of users.dat and item-tag.dat")
+    parser.add_argument("--lastfm", type=Path, help="folder of HetRec 2011's user_artists.dat")
+    parser.add_argument("--als-dimensions", type=int, default=256, help="the most, for quality")
+    parser.add_argument("--features", action="store_true", help="also fit with them, for quality")
     parser.add_argument("--no-generated", action="store_true", help="run on real data only")
     parser.add_argument("--seeds", type=int, default=3, help="for mlp and cold")
     parser.add_argument("--share", type=float, default=1.0, help="of the size, for scale and gpu")
@@ -27,12 +30,13 @@ def main(arguments):
     options = parser.parse_args(arguments)
     sets = [data.movielens(options.movielens)] if options.movielens else []
     sets += [data.citeulike(options.citeulike)] if options.citeulike else []
+    sets += [data.lastfm(options.lastfm)] if options.lastfm else []
     sets += [] if options.no_generated else [data.generated()]
     jobs = {
         "mlp": lambda each: speed.mlp(each, options.seeds),
         "softmax": speed.softmax,
         "als": speed.als,
-        "quality": quality.warm,
+        "quality": lambda each: quality.warm(each, options.als_dimensions, options.features),
         "cold": lambda each: quality.cold(each, options.seeds),
     }
     for part in options.parts:

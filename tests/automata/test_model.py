@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
+from benchmarks.ngrams import kneser_ney_bits
+from examples.hankel_bases import load_text
 from matchless import automata
 from matchless.automata import END, UNKNOWN, SequenceModel, fit, learn
 from matchless.automata.model import mixing, operators, vectors
+from matchless.automata.model.ngrams import NGrams
 from matchless.files import sequences as files
 from tests.automata.reference import all_strings, parity_strings, random_strings
 
@@ -90,6 +93,43 @@ def test_the_papers_protocol():
     scores = np.abs([*weight(["bca", "bcb", "bcc"]), *weight("bc", end=True), 0])
     expected = 0.999 * scores / scores.sum() + 0.001 / 5
     np.testing.assert_allclose(model.next_probabilities("aabc")[0], expected)
+
+
+def test_the_counts_propose_relative_frequencies():
+    ngrams = NGrams.from_hankel(automata.Hankel.from_sequences(TRAINING, 3))
+    marked = [f"^{x}$" for x in TRAINING]
+    for context in ("", "a", "^b", "ca", "zz"):
+        number = np.zeros(1, np.int64)
+        for symbol in context:
+            number = ngrams.extend(number, np.array(["abc$z^".index(symbol)]))
+        counts = [
+            sum(x.startswith(context + c, i) for x in marked for i in range(len(x)))
+            for c in "abc$z"
+        ]
+        shares = ngrams.after(number).shares[0]
+        np.testing.assert_allclose(shares, np.divide(counts, max(sum(counts), 1)))
+
+
+def test_the_counts_make_up_for_too_few_states():
+    training, validation, test = load_text(sentences=1000)
+    alone, mixed = (
+        fit(training, 10, max_length=4, validation=validation, counts=counts).bits_per_symbol(test)
+        for counts in (False, True)
+    )
+    assert mixed < 0.9 * alone
+    assert mixed < 1.01 * kneser_ney_bits(training, test, 4)
+
+
+def test_a_large_fit_in_float32_predicts_as_well_as_the_exact_one(tmp_path):
+    training, validation, test = load_text(sentences=1000)
+    options = {"max_length": 6, "validation": validation, "counts": False}
+    fast, exact = (fit(training, 300, svd=svd, **options) for svd in ("auto", "exact"))
+    assert fast.automaton.initial.dtype == np.float32
+    fast.save(tmp_path / "model")
+    fast = SequenceModel.load(tmp_path / "model")
+    assert fast.bits_per_symbol(test) == pytest.approx(exact.bits_per_symbol(test), rel=0.01)
+    np.testing.assert_allclose(fast.next_probabilities(test[:5]).sum(axis=1), 1)
+    assert len(fast.sample(2, max_symbols=5)) == 2
 
 
 def test_gates_are_the_most_likely_ones():

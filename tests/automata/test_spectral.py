@@ -3,8 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from matchless.automata import Hankel, WeightedAutomaton, memory, recover, select_basis
+from matchless.automata.spectral import svd
 from matchless.automata.spectral.bases import MATCHINGS
 from matchless.automata.spectral.svd import cover_factors, leading_spectrum
 from tests.automata.reference import (
@@ -54,11 +56,22 @@ def test_the_cover_gives_the_dense_decomposition(hankel):
     assert left.shape[1] == hankel.structural_rank
     np.testing.assert_allclose((left @ right.T).toarray(), matrix.toarray())
     u, values, _ = np.linalg.svd(matrix.toarray())
-    for method, tolerance in (("exact", 1e-8), ("randomized", 1e-5)):
+    for method, tolerance in (("exact", 1e-8), ("randomized", 1e-5), ("fast", 1e-2)):
         spectrum = leading_spectrum(matrix, 8, method, threads=2)
         np.testing.assert_allclose(spectrum.values, values[:8], rtol=tolerance)
         overlaps = ((spectrum.factor @ spectrum.coordinates) * u[:, :8]).sum(axis=0)
         np.testing.assert_allclose(np.abs(overlaps), 1, rtol=tolerance)
+
+
+def test_float32_resolves_singular_values_far_below_the_greatest():
+    hankel = Hankel.from_sequences(
+        random_strings(np.random.default_rng(0), 3000, "aaaabbcdefghijkl"), 5
+    )
+    scales = sparse.diags_array((hankel.prefix_frequencies + 5) ** -0.25)
+    matrix = (scales @ hankel.matrix @ scales).tocsr()
+    assert hankel.structural_rank > 2 * svd._STRONG_DIRECTIONS
+    fast, exact = (leading_spectrum(matrix, 10**4, method).values for method in ("fast", "exact"))
+    np.testing.assert_allclose(fast[:190], exact[:190], rtol=1e-2)
 
 
 @pytest.mark.parametrize(("method", "size"), [("full", None), ("length", 3), ("matching", None)])

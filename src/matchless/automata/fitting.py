@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from matchless.automata.counts.alphabet import Alphabet, Corpus, Sequences
+from matchless.automata.counts.alphabet import Alphabet, Corpus, Sequences, Symbol
 from matchless.automata.counts.hankel import Hankel
+from matchless.automata.model.ngrams import NGrams
 from matchless.automata.model.predictor import Predictor
 from matchless.automata.model.sequences import SequenceModel
 from matchless.automata.model.settings import MODES, Settings
@@ -16,20 +16,30 @@ from matchless.automata.spectral.bases import SIZED, check_basis, select_basis
 from matchless.automata.spectral.recovery import recover
 from matchless.runtime.checks import real_number, whole_number
 from matchless.runtime.errors import InputError, Option
-from matchless.runtime.threads import limit_blas, thread_count
+from matchless.runtime.run import Run
 
-MAX_LENGTH = 64
+MAX_LENGTH = 64  # Each string has as many cuts as symbols, and no data supports longer ones.
+# These scalings did best on the PAutomaC problems and on Penn Treebank respectively.
 _SCALING = {"untruncated": 0.375, "windowed": 0.25}
 _DEFAULT_BASIS = {"untruncated": "most-frequent", "windowed": "full"}
-_BASIS_SIZE = 500
+_DEFAULT_WINDOW_LENGTH = 5  # The moment size of the paper's main experiment.
+_BASIS_SIZE = (
+    500  # This is ample for an automaton of tens of states, and takes a tenth of a second.
+)
 # An untruncated model falls back on contexts of up to this length.
 _FALLBACK_WINDOW = 2
-_HELD_OUT_EVENTS = 25_000
-_HELD_OUT_SCORES = 1e8
+# Twice as many held-out symbols improve the gates by 0.001 bits. A large alphabet gets fewer, so
+# that symbols × outcomes stays under the second number, but not fewer than the third.
+_HELD_OUT_EVENTS, _HELD_OUT_SCORES, _FEWEST_HELD_OUT = 25_000, 1e8, 5000
+# Long sequences are cut into at least so many pieces, of a length within these bounds.
+_FEWEST_PIECES, _PIECE_LENGTHS = 40, (4, 1000)
+# The fast decomposition is used from so many states and so high a structural rank, below which the
+# exact one is quick. With less scaling than this, the singular values span too much for float32.
+_FAST_STATES, _FAST_RANK, _FAST_SCALING = 256, 500, 0.2
 
 
 @dataclass
-class Training:
+class Sample:
     """Marked sequences, or pieces worth ``samples`` of them, with their latest counts."""
 
     alphabet: Alphabet
@@ -42,13 +52,20 @@ class Training:
             self.hankel = Hankel.from_corpus(self.alphabet, self.corpus, max_length, self.samples)
         return self.hankel
 
-    def fit(self, settings: Settings, svd: str, seed: int, threads: int | None) -> Predictor:
-        hankel = self.count(settings.max_length)
+    def fit(self, settings: Settings, svd: str, run: Run, counts: bool) -> Predictor:
+        """Return a predictor without gates. A windowed one has the ``counts`` too, if asked."""
+        hankel, seed = self.count(settings.max_length), run.seed or 0
         history = settings.mode == "untruncated"
         longest = (settings.max_length - 1) // 2 if history else None
         basis = select_basis(
             hankel, settings.basis, settings.basis_size, longest=longest, seed=seed
         )
+        suits_float32 = (
+            not history and settings.basis == "full" and settings.scaling >= _FAST_SCALING
+        )
+        large = settings.states >= _FAST_STATES
+        if svd == "auto" and suits_float32 and large and hankel.structural_rank >= _FAST_RANK:
+            svd = "fast"
         automaton = recover(
             hankel,
             settings.states,
@@ -56,15 +73,17 @@ class Training:
             scaling=settings.scaling,
             svd=svd,
             seed=seed,
-            threads=threads,
+            threads=run.count,
         )
         window = _FALLBACK_WINDOW if history else settings.max_length - 1
-        return Predictor(automaton.taper() if settings.taper else automaton, window, history)
+        ngrams = NGrams.from_hankel(hankel) if counts and not history else None
+        automaton = automaton.taper() if settings.taper else automaton
+        return Predictor(automaton, window, history, ngrams=ngrams)
 
     def default_length(self, mode: str) -> int:
         """An untruncated fit counts far enough to have a few thousand likely basis strings."""
         if mode == "windowed":
-            return 5
+            return _DEFAULT_WINDOW_LENGTH
         shares = np.bincount(self.corpus.codes[self.corpus.codes < self.alphabet.end])
         shares = shares[shares > 0] / shares.sum()
         entropy = max(-shares @ np.log(shares), 0.1)
@@ -107,10 +126,10 @@ class Training:
 
 
 def read_training(
-    sequences: Sequences, validation: Sequences | None, symbols: Iterable[Any]
-) -> tuple[Training, Corpus | None]:
+    sequences: Sequences, validation: Sequences | None, symbols: Iterable[Symbol]
+) -> tuple[Sample, Corpus | None]:
     alphabet, corpus = Alphabet.read(sequences, symbols)
-    data = Training(alphabet, corpus.wrapped(alphabet.start, alphabet.end), len(corpus))
+    data = Sample(alphabet, corpus.wrapped(alphabet.start, alphabet.end), len(corpus))
     if validation is None:
         return data, None
     held_out = alphabet.encode(validation).wrapped(alphabet.start, alphabet.end)
@@ -121,7 +140,7 @@ def read_training(
 
 def _pieces(corpus: Corpus) -> Corpus:
     """Cut long sequences, so that even a single one can be split. Markers stay at the true ends."""
-    size = int(np.clip(len(corpus.codes) // 40, 4, 1000))
+    size = int(np.clip(len(corpus.codes) // _FEWEST_PIECES, *_PIECE_LENGTHS))
     within = np.arange(len(corpus.codes)) - np.repeat(corpus.offsets[:-1], corpus.lengths)
     return Corpus(corpus.codes, np.append(np.flatnonzero(within % size == 0), len(within)))
 
@@ -130,7 +149,11 @@ def split(
     corpus: Corpus, share: float, n_codes: int, rng: np.random.Generator
 ) -> tuple[Corpus, Corpus]:
     """Return the rest, and a random ``share`` of ``corpus``, or less if that is slow to score."""
-    wanted = min(share * len(corpus.codes), _HELD_OUT_EVENTS, max(_HELD_OUT_SCORES / n_codes, 5000))
+    wanted = min(
+        share * len(corpus.codes),
+        _HELD_OUT_EVENTS,
+        max(_HELD_OUT_SCORES / n_codes, _FEWEST_HELD_OUT),
+    )
     pieces = _pieces(corpus)
     order = rng.permutation(len(pieces))
     cut = int(np.searchsorted(np.cumsum(pieces.lengths[order]), wanted)) + 1
@@ -148,7 +171,8 @@ def fit(
     scaling: float | None = None,
     taper: bool = False,
     validation: Sequences | None = None,
-    symbols: Iterable[Any] = (),
+    counts: bool = True,
+    symbols: Iterable[Symbol] = (),
     svd: str = "auto",
     seed: int = 0,
     threads: int | None = None,
@@ -166,9 +190,12 @@ def fit(
         basis, basis_size: As in ``select_basis``. The default is ``"full"`` for a window, else
             the 500 most frequent strings.
         scaling, svd: As in ``recover``. The default scaling is 0.25 for a window, else 0.375.
+            A large windowed fit on the full basis takes ``"auto"`` to mean ``"fast"``.
         taper: Whether to damp the weaker half of the states.
         validation: Sequences on which to fit the interpolation over context lengths. Without them
             the longest context is used alone, with 0.1% of uniform noise.
+        counts: Whether a windowed model's interpolation takes in the counts themselves, beside the
+            automaton's estimates of them. It has no effect without ``validation``.
         symbols: Symbols that belong to the alphabet even if they never occur.
         seed: For random bases and the randomized decomposition.
         threads: The most threads to use.
@@ -181,9 +208,9 @@ def fit(
     data, held_out = read_training(sequences, validation, symbols)
     settings = data.settings(mode, max_length, basis, basis_size, scaling, states)
     settings = replace(settings, taper=bool(taper))
-    with limit_blas(thread_count(threads)):
-        predictor = data.fit(settings, svd, seed, threads)
+    with Run(threads, seed=seed) as run, run.limit_libraries():
+        predictor = data.fit(settings, svd, run, counts and held_out is not None)
         if held_out is not None:
-            rng = np.random.default_rng(seed)
-            predictor = predictor.tuned(split(held_out, 1, data.alphabet.n_codes, rng)[1])[0]
+            held_out = split(held_out, 1, data.alphabet.n_codes, run.random())[1]
+            predictor = predictor.tuned(held_out)[0]
     return SequenceModel(predictor, replace(settings, states=predictor.automaton.states))

@@ -1,132 +1,154 @@
 """Searching for the settings of a sequence model on held-out data."""
 
 import math
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-import numpy as np
-
-from matchless.automata.counts.alphabet import Corpus, Sequences
-from matchless.automata.fitting import Training, read_training, split
+from matchless.automata.counts.alphabet import Corpus, Sequences, Symbol
+from matchless.automata.fitting import Sample, read_training, split
 from matchless.automata.memory import TooLargeError
-from matchless.automata.model.predictor import Predictor
+from matchless.automata.model.ngrams import NGrams
+from matchless.automata.model.predictor import Predictor, bits_of_counts
 from matchless.automata.model.sequences import SequenceModel
 from matchless.automata.model.settings import MODES, Settings, Trial
-from matchless.runtime.checks import real_number, whole_number
-from matchless.runtime.progress import Progress
-from matchless.runtime.threads import limit_blas, thread_count
+from matchless.runtime.checks import whole_number
+from matchless.runtime.run import Run
+from matchless.runtime.threads import limit_blas
 
-_OTHER_BASES: dict[str, list[tuple[str, int | None]]] = {
-    "untruncated": [("most-frequent", 2000), ("frequency-first", None)],
-    "windowed": [("frequency-first", None)],
-}
+_HELD_OUT_SHARE = 0.1
+# An untruncated model that is in the running is also tried on these bases.
+_OTHER_BASES = (("most-frequent", 2000), ("frequency-first", None))
+# Beyond this, following a whole sequence is slow, and the windowed mode has done better.
 _UNTRUNCATED_STATES = 200
+# A mode is in the running while its bits are within this ratio of the other mode's. On the
+# PAutomaC and SPiCe problems, no mode that began further behind went on to win.
+_CLOSE = 1.02
 _WINDOWED_LENGTHS = range(3, 13)
-# A longer window must save this share of the bits for the next one to be tried.
-_WORTHWHILE = 0.005
-# The most numbers, basis × states, in a fit that the search itself proposes.
-_FACTOR_SIZE = 50_000_000
-# With fewer states, the products are so small that a second BLAS thread only slows them.
-_THREADED_STATES = 500
+# A longer window must save this share of the bits, and twice the states this share.
+_WORTH_A_LONGER_WINDOW, _WORTH_MORE_STATES = 0.003, 0.001
+# A fit that the search itself proposes has at most so many numbers in its factor, basis × states,
+# and so many nonzeros in its Hankel matrix. Together they keep it under 4 GB.
+_MOST_FACTOR_NUMBERS, _MOST_NONZEROS = 30_000_000, 20_000_000
+# With fewer states than this, an automaton is so quick to score that many sizes are tried. Its
+# products are also so small that a second BLAS thread only slows them.
+_MANY_STATES = 500
+# Each size of automaton that is scored takes the progress bar over this share of what is left.
+_SHARE_OF_BAR = 0.1
+
+Score = Callable[[int, bool], float]
+"""The held-out bits of an automaton's first so many states, tapered or not."""
 
 
 @dataclass
 class _Search:
     """Tries settings on held-out data, and remembers the best."""
 
-    data: Training
+    data: Sample
     held_out: Corpus
     fixed_states: bool
-    seed: int
-    threads: int | None
-    deadline: float
-    bar: Progress
+    counts: bool
+    run: Run
     trials: list[Trial] = field(default_factory=list)
     best: tuple[Trial, Predictor] | None = None
 
-    def attempt(self, settings: Settings, asked_for: bool = False) -> Trial | None:
-        """Return the best number of states up to ``settings.states``, with its score.
+    @property
+    def least_bits(self) -> float:
+        return math.inf if self.best is None else self.best[0].bits
 
-        A setting is passed over once time is up, or if it is too large and was not asked for.
+    def attempt(self, settings: Settings, asked_for: bool, rival: float = math.inf) -> None:
+        """Find the best number of states up to ``settings.states``, and record that trial.
+
+        Settings are passed over once time is up, or if they are too large and were not asked for.
+        Only two sizes are scored if both are far behind the bits of a ``rival``.
         """
-        if self.trials and time.monotonic() > self.deadline:
-            return None
-        with limit_blas(1 if settings.states < _THREADED_STATES else thread_count(self.threads)):
-            return self._attempt(settings, asked_for)
+        if self.trials and self.run.late():
+            return
+        self.run.bar.advance(0, f"Trying {settings}")
+        with limit_blas(1 if settings.states < _MANY_STATES else self.run.count):
+            try:
+                fitted = self.data.fit(settings, "auto", self.run, self.counts)
+            except TooLargeError:
+                if asked_for or not self.trials:
+                    raise
+                return
+            self._choose_states(fitted, settings, rival)
 
-    def _attempt(self, settings: Settings, asked_for: bool) -> Trial | None:
-        self.bar.advance(description=f"Trying {settings}")
-        try:
-            if settings.mode == "windowed" and not (asked_for or self.fixed_states):
-                rank = self.data.count(settings.max_length).structural_rank
-                settings = replace(settings, states=min(settings.states, _FACTOR_SIZE // rank + 1))
-            whole = self.data.fit(settings, "auto", self.seed, self.threads)
-        except TooLargeError:
-            if asked_for or not self.trials:
-                raise
-            return None
-        most = whole.automaton.states
+    def _choose_states(self, fitted: Predictor, settings: Settings, rival: float) -> None:
         scores: dict[tuple[int, bool], float] = {}
 
-        def bits(states: int, taper: bool = False) -> float:
-            if (states, taper) not in scores:
-                automaton = whole.automaton.truncate(states)
-                smaller = replace(whole, automaton=automaton.taper() if taper else automaton)
-                predictor, score = smaller.tuned(self.held_out)
-                scores[states, taper] = score
-                predictor.automaton.operators.release()
-                if self.best is None or score < self.best[0].bits:
-                    trial = Trial(replace(settings, states=states, taper=taper), score)
-                    self.best = trial, predictor
-                self.bar.advance()
-            return scores[states, taper]
+        def score(states: int, taper: bool) -> float:
+            if (states, taper) in scores or (scores and self.run.late()):
+                return scores.get((states, taper), math.inf)
+            automaton = fitted.automaton.truncate(states)
+            smaller = replace(fitted, automaton=automaton.taper() if taper else automaton)
+            predictor, bits = smaller.tuned(self.held_out)
+            predictor.automaton.operators.release()
+            if bits < self.least_bits:
+                self.best = Trial(replace(settings, states=states, taper=taper), bits), predictor
+            self.run.advance(_SHARE_OF_BAR)
+            scores[states, taper] = bits
+            return bits
 
+        most = fitted.automaton.states
         if self.fixed_states:
-            bits(most)
-        else:
-            sharp = _best_states(bits, most, thorough=whole.history)
-            for ratio in (2, 3):
-                if 1.5 * sharp > most or bits(min(ratio * sharp, most), True) > bits(sharp):
-                    break
+            score(most, False)
+        elif not fitted.history and most >= _MANY_STATES:
+            _double_states(score, most)
+        elif min(score(most, False), score(math.ceil(most / 8), False)) < _CLOSE * rival:
+            _scan_states(score, most)
         states, taper = min(scores, key=scores.__getitem__)
         trial = Trial(replace(settings, states=states, taper=taper), scores[states, taper])
         self.trials.append(trial)
-        return trial
 
-    def grow_window(self, settings: Settings) -> Settings | None:
-        """Lengthen the window while that pays, and return the best one's settings."""
-        best, best_bits, states = None, math.inf, settings.states
-        for max_length in _WINDOWED_LENGTHS:
-            tried = replace(settings, max_length=max_length, states=states)
-            trial = self.attempt(tried)
-            if trial is None or trial.bits >= best_bits:
+    def choose_window(self, max_length: int | None) -> tuple[int, float]:
+        """Return the moment size that suits the counts alone, or the given one, and their bits."""
+        best, least = _WINDOWED_LENGTHS[0], math.inf
+        for length in _WINDOWED_LENGTHS if max_length is None else [max_length]:
+            if least < math.inf and self.run.late():
                 break
-            if not self.fixed_states:
-                growth = 2 if trial.settings.taper else 4
-                states = min(settings.states, growth * trial.settings.states + 200)
-            best = replace(tried, states=min(states, tried.states))
-            gain, best_bits = best_bits - trial.bits, trial.bits
-            if gain < _WORTHWHILE * best_bits:
+            hankel = self.data.count(length)
+            if least < math.inf and (hankel.strings.length + 1).sum() > _MOST_NONZEROS:
                 break
-        return best
+            bits = bits_of_counts(NGrams.from_hankel(hankel), length - 1, self.held_out)
+            if bits > (1 - _WORTH_A_LONGER_WINDOW) * least:
+                break
+            best, least = length, bits
+        return best, least
 
 
-def _best_states(bits: Callable[[int], float], most: int, thorough: bool) -> int:
-    """Return the number of states with the fewest bits, halving from ``most`` and then refining.
+def _scan_states(score: Score, most: int) -> None:
+    """Score every halving of ``most``, then sizes near the best, and then tapered ones.
 
-    A windowed model's score changes smoothly with its size. An untruncated one has a sharp best at
-    the true rank, among many larger sizes that are nearly as good, so all halvings are tried.
+    An untruncated model has a sharp best at the true rank, among many larger sizes that are nearly
+    as good, so no halving is left out.
     """
+
+    def bits(states: int) -> float:
+        return score(states, False)
+
     best = states = most
-    while states > 1 and (thorough or 3 * states > 2 * best):
+    while states > 1:
         states = (states + 1) // 2
         best = min(states, best, key=bits)
-    for ratio in (1.41, 1.19, 1.09) if thorough else (1.41,):
+    for ratio in (2 ** (1 / 2), 2 ** (1 / 4), 2 ** (1 / 8)):
         nearby = {max(1, math.floor(best / ratio)), best, min(most, math.ceil(best * ratio))}
         best = min(sorted(nearby), key=bits)
-    return best
+    # Tapering halves the states that count, so it needs room above the best size.
+    for ratio in (2, 3):
+        if 1.5 * best > most or score(min(ratio * best, most), True) > bits(best):
+            break
+
+
+def _double_states(score: Score, most: int) -> None:
+    """Score a quarter, a half and all of ``most``, for as long as that pays.
+
+    A windowed model's score changes smoothly with its size, and its cost with the square of that.
+    So the smallest size also decides whether to taper.
+    """
+    taper = score(most // 4, True) < score(most // 4, False)
+    for states in (most // 2, most):
+        if score(states, taper) > (1 - _WORTH_MORE_STATES) * score(states // 2, taper):
+            break
 
 
 def learn(
@@ -140,7 +162,8 @@ def learn(
     scaling: float | None = None,
     states: int | None = None,
     max_states: int = 2000,
-    symbols: Iterable[Any] = (),
+    counts: bool = True,
+    symbols: Iterable[Symbol] = (),
     seed: int = 0,
     threads: int | None = None,
     time_limit: float | None = None,
@@ -155,7 +178,8 @@ def learn(
         validation: The held-out sequences. By default a tenth of ``sequences`` is set aside, and
             the best setting is fitted again to all of them.
         max_states: The most states to consider. Time grows with its square.
-        time_limit: Seconds after which no further setting is started.
+        counts: Whether a windowed model interpolates with the counts themselves.
+        time_limit: Seconds after which nothing further is tried. The best is then still fitted.
         progress: Whether to show a bar; by default only in a terminal.
 
     Example:
@@ -163,37 +187,50 @@ def learn(
         >>> model.predict(["aba"], k=1).symbols
         [['b']]
     """
-    limit = math.inf if time_limit is None else real_number(time_limit, "time_limit", least=0)
-    deadline = time.monotonic() + limit
     max_states = whole_number(max_states, "max_states", least=1)
-    data, given = read_training(sequences, validation, symbols)
-    alphabet, rng = data.alphabet, np.random.default_rng(seed)
-    if given is None:
-        rest, held_out = split(data.corpus, 0.1, alphabet.n_codes, rng)
-        share = len(rest.codes) / len(data.corpus.codes)
-        training = Training(alphabet, rest, share * data.samples) if share else data
-    else:
-        training, held_out = data, split(given, 1, alphabet.n_codes, rng)[1]
+    run = Run(threads, time_limit=time_limit, progress=progress, description="Learning", seed=seed)
+    with run, run.limit_libraries():
+        data, given = read_training(sequences, validation, symbols)
+        training, held_out = _hold_out(data, given, run)
+        search = _Search(training, held_out, states is not None, counts, run)
+        run.stage("Learning", 1)
 
-    modes = [mode] if mode else MODES[max_length is not None and max_length < 3 :]
-    with limit_blas(thread_count(threads)), Progress("Learning", show=progress) as bar:
-        search = _Search(training, held_out, states is not None, seed, threads, deadline, bar)
-        for each in modes:
-            most = max_states if each == "windowed" else min(max_states, _UNTRUNCATED_STATES)
-            most = most if states is None else states
-            first = data.settings(each, max_length, basis, basis_size, scaling, most)
-            if each == "windowed" and max_length is None:
-                first = search.grow_window(first) or first
-            else:
-                search.attempt(first, asked_for=True)
-            leads = search.best is not None and search.best[0].settings.mode == each
-            if leads and basis is None and basis_size is None:
-                for other, size in _OTHER_BASES[each]:
-                    search.attempt(replace(first, basis=other, basis_size=size))
+        def settings_of(mode: str, most: int) -> Settings:
+            most = min(most, max_states) if states is None else states
+            return data.settings(mode, max_length, basis, basis_size, scaling, most)
+
+        modes = [mode] if mode else MODES[max_length is not None and max_length < 3 :]
+        first = {each: settings_of(each, _UNTRUNCATED_STATES) for each in modes}
+        length, counted = 0, math.inf
+        if "windowed" in first:
+            length, counted = search.choose_window(max_length and first["windowed"].max_length)
+        if "untruncated" in first:
+            search.attempt(first["untruncated"], asked_for=True, rival=counted)
+            if basis is None and basis_size is None and search.least_bits < _CLOSE * counted:
+                for other, size in _OTHER_BASES:
+                    tried = replace(first["untruncated"], basis=other, basis_size=size)
+                    search.attempt(tried, asked_for=False)
+        if "windowed" in first:
+            most = max_states if counted < _CLOSE * search.least_bits else _UNTRUNCATED_STATES
+            if max_length is None:
+                most = min(most, _MOST_FACTOR_NUMBERS // training.count(length).structural_rank + 1)
+            tried = replace(settings_of("windowed", most), max_length=length)
+            search.attempt(tried, asked_for=max_length is not None, rival=search.least_bits)
+
         assert search.best is not None
         (settings, _), predictor = search.best
         if given is None:
-            bar.advance(description=f"Fitting {settings}")
-            predictor = replace(data.fit(settings, "auto", seed, threads), gates=predictor.gates)
+            run.bar.advance(0, f"Fitting {settings}")
+            predictor = replace(data.fit(settings, "auto", run, counts), gates=predictor.gates)
     settings = replace(settings, states=predictor.automaton.states)
     return SequenceModel(predictor, settings, tuple(search.trials))
+
+
+def _hold_out(data: Sample, given: Corpus | None, run: Run) -> tuple[Sample, Corpus]:
+    """Return what to fit the trials to, and what to score them on."""
+    n_codes = data.alphabet.n_codes
+    if given is not None:
+        return data, split(given, 1, n_codes, run.random())[1]
+    rest, held_out = split(data.corpus, _HELD_OUT_SHARE, n_codes, run.random())
+    share = len(rest.codes) / len(data.corpus.codes)
+    return Sample(data.alphabet, rest, share * data.samples) if share else data, held_out

@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from matchless.automata.counts.alphabet import Marker
+from matchless.automata.counts.alphabet import Marker, Symbol
 from matchless.runtime.checks import finite_array
 from matchless.runtime.errors import InputError
 
-_PLACES = 5
+_PLACES = 5  # SPiCe scores the first five symbols of a ranking.
 
 
 def pautomac_perplexity(log_probabilities: ArrayLike, truth: ArrayLike) -> float:
@@ -31,7 +30,8 @@ def pautomac_perplexity(log_probabilities: ArrayLike, truth: ArrayLike) -> float
 
 
 def spice_ndcg(
-    rankings: Sequence[Sequence[Any]], targets: Sequence[tuple[float, Mapping[Any, float]]]
+    rankings: Sequence[Sequence[Symbol | Marker]],
+    targets: Sequence[tuple[float, Mapping[int, float]]],
 ) -> float:
     """Return the mean NDCG@5 of ``rankings``. A symbol earns nothing the second time.
 
@@ -47,7 +47,7 @@ def spice_ndcg(
         raise InputError(f"there are {len(rankings)} prefixes but {len(targets)} targets.")
     total = 0.0
     for ranking, (best, shares) in zip(rankings, targets, strict=True):
-        left = dict(shares)
+        left: dict[Symbol | Marker, float] = dict(shares.items())
         for place, symbol in enumerate(ranking[:_PLACES]):
             total += (
                 left.pop(-1 if symbol is Marker.END else symbol, 0) / math.log2(place + 2) / best

@@ -6,13 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, repeat
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from matchless.runtime.errors import InputError, InputTypeError
 
-Sequences = Iterable[Sequence[Any]] | str
+Symbol: TypeAlias = str | int
+Sequences: TypeAlias = Iterable[Sequence[Symbol] | np.ndarray] | str
+"""Strings of characters, or lists or arrays of tokens or integers. A string is one sequence."""
 
 
 class Marker(enum.Enum):
@@ -134,7 +136,7 @@ class Alphabet:
     text: bool = False
 
     @classmethod
-    def read(cls, sequences: Sequences, extra: Iterable[Any] = ()) -> tuple[Self, Corpus]:
+    def read(cls, sequences: Sequences, extra: Iterable[Symbol] = ()) -> tuple[Self, Corpus]:
         """Return the alphabet of ``sequences`` and ``extra`` symbols, and the coded sequences."""
         flat, lengths = _flatten(sequences)
         if not len(lengths):

@@ -9,7 +9,8 @@ from matchless.automata.memory import reserve
 from matchless.runtime.kernel import kernel
 from matchless.runtime.threads import spans
 
-_CUTS_PER_CALL = 1 << 24
+_CUTS_PER_CALL = 1 << 24  # A kernel returns after about this many, so that Ctrl-C is heard.
+_BYTES_PER_CUT = 48  # The edge, its value, and the copies that a decomposition makes of them.
 
 
 @kernel
@@ -91,6 +92,6 @@ def find_cuts(
     indptr = np.zeros(len(rows) + 1, np.int64)
     sweep(indptr[1:], 0)
     edges = int(np.cumsum(indptr, out=indptr)[-1])
-    reserve(48 * edges, f"a Hankel matrix with {edges:,} nonzeros")
+    reserve(_BYTES_PER_CUT * edges, f"a Hankel matrix with {edges:,} nonzeros")
     indices, sources, earlier = sweep(indptr[:-1].copy(), edges)
     return Cuts(indptr, indices, len(cols), sources, earlier)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from matchless.assignment.cardinality import maximum_matching
-from matchless.automata.counts.alphabet import Alphabet, Corpus, Sequences
+from matchless.automata.counts.alphabet import Alphabet, Corpus, Marker, Sequences, Symbol
 from matchless.automata.counts.cuts import Cuts, find_cuts
 from matchless.automata.counts.rank import numeric_rank
 from matchless.automata.counts.substrings import Substrings, find_substrings
@@ -103,7 +103,9 @@ class Hankel:
     @classmethod
     def from_table(
         cls,
-        table: Mapping[Any, float] | Iterable[tuple[Sequence[Any], float]],
+        table: Mapping[str, float]
+        | Mapping[tuple[Symbol, ...], float]
+        | Iterable[tuple[Sequence[Symbol], float]],
         max_length: int | None = None,
     ) -> Self:
         """Take f from ``{sequence: value}``, or from such pairs, where repeats add up.
@@ -113,7 +115,7 @@ class Hankel:
         >>> Hankel.from_table(dict.fromkeys(["", "aab", "b", "bb", "c", "ca", "cb"], 1)).shape
         (9, 9)
         """
-        pairs = list(table.items() if isinstance(table, Mapping) else table)
+        pairs: list[Any] = list(table.items() if isinstance(table, Mapping) else table)
         alphabet, corpus = Alphabet.read([sequence for sequence, _ in pairs])
         weights = finite_array([value for _, value in pairs], "values", ndim=1)
         if max_length is None:
@@ -187,7 +189,7 @@ class Hankel:
         """
         return numeric_rank(self.matrix if basis is None else self.block(*basis))
 
-    def spell(self, numbers: Iterable[int]) -> list[Any]:
+    def spell(self, numbers: Iterable[int]) -> list[str] | list[list[Symbol | Marker]]:
         """Return the strings with these numbers."""
         return [self.alphabet.decode(self.strings.spell(number)) for number in numbers]
 

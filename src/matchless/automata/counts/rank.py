@@ -9,9 +9,9 @@ from matchless.assignment.cardinality import maximum_matching
 from matchless.automata.memory import reserve
 from matchless.runtime.threads import serial_blas, spans
 
-_DENSE_ENTRIES = 1500**2
-_LEAST_PIVOT = 1e-10
-_PEELING_ROUNDS = 200
+_DENSE_ENTRIES = 1500**2  # Up to this size, a singular value decomposition takes about a second.
+_LEAST_PIVOT = 1e-10  # Relative to the greatest. Rounding in a large LU stays well below it.
+_PEELING_ROUNDS = 200  # Each costs a pass over the matrix, and later ones remove very little.
 # OpenBLAS's threaded LU has crashed the process on a matrix much wider than this.
 _THREADED_SIDE = 18_000
 

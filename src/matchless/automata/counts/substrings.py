@@ -15,7 +15,7 @@ from matchless.automata.memory import reserve
 from matchless.runtime.kernel import kernel
 from matchless.runtime.threads import spans
 
-_PER_CALL = 1 << 21
+_PER_CALL = 1 << 21  # A kernel returns after this many positions, so that Ctrl-C is heard.
 _PARENT, _LAST, _LINK, _LENGTH = range(4)
 
 

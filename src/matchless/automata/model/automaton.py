@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from os import PathLike
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from matchless.automata.counts.alphabet import Alphabet, Sequences
+from matchless.automata.counts.alphabet import Alphabet, Marker, Sequences, Symbol
 from matchless.automata.counts.hankel import STATISTICS
 from matchless.automata.model import export
 from matchless.automata.model.operators import Operators
 from matchless.files.models import load_model, save_model
 from matchless.runtime.checks import finite_array, whole_number
 from matchless.runtime.errors import InputError
+from matchless.runtime.types import FilePath
 
 _KIND = "weighted automaton"
 
@@ -44,7 +44,10 @@ class WeightedAutomaton:
 
     @classmethod
     def from_operators(
-        cls, initial: ArrayLike, operators: Mapping[Any, ArrayLike], final: ArrayLike
+        cls,
+        initial: ArrayLike,
+        operators: Mapping[str, ArrayLike] | Mapping[int, ArrayLike],
+        final: ArrayLike,
     ) -> Self:
         """Build an automaton from two vectors and a square matrix for each symbol."""
         initial = finite_array(initial, "initial", ndim=1).astype(np.float64)
@@ -66,7 +69,7 @@ class WeightedAutomaton:
     def states(self) -> int:
         return len(self.initial)
 
-    def operator(self, symbol: Any) -> np.ndarray:
+    def operator(self, symbol: Symbol | Marker) -> np.ndarray:
         """Return the matrix of one symbol or marker. It is zero for an unknown symbol."""
         code = self.alphabet.code_of.get(symbol, self.alphabet.unknown)
         return self.operators.dense(code).copy()
@@ -96,6 +99,7 @@ class WeightedAutomaton:
         if self.singular_values is None:
             raise InputError("only an automaton from a spectral fit can be tapered.")
         weights = 1 / (1 + (np.median(self.singular_values) / self.singular_values) ** 8)
+        weights = weights.astype(self.final.dtype)
         return replace(self, operators=self.operators.damped(weights), final=self.final * weights)
 
     def convert(self, source: str, target: str) -> Self:
@@ -156,11 +160,11 @@ class WeightedAutomaton:
         values, names = arrays.get("singular_values"), tuple(settings["state_names"])
         return cls(alphabet, arrays["initial"], operators, arrays["final"], values, names)
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         save_model(path, _KIND, *self.pack())
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
+    def load(cls, path: FilePath) -> Self:
         return cls.unpack(*load_model(path, _KIND))
 
     def __repr__(self) -> str:

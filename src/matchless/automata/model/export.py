@@ -8,7 +8,7 @@ import numpy as np
 
 from matchless.automata.counts.alphabet import Alphabet, Marker
 from matchless.automata.model.operators import Operators
-from matchless.runtime.errors import InputError
+from matchless.runtime.errors import InputError, Option
 
 # Weights below this share of the greatest are rounding.
 _ROUNDING = 1e-12
@@ -58,8 +58,10 @@ def _costs(weights: np.ndarray) -> list[tuple[Any, ...]]:
     rounding = _ROUNDING * np.abs(weights).max()
     if weights.min() < -rounding:
         raise InputError(
-            f"OpenFst cannot hold negative weights, and this automaton has {weights.min():.3g}; "
-            "export model.deterministic(states), or pass --deterministic STATES."
+            "OpenFst cannot hold negative weights, and this automaton has {least:.3g}; export the "
+            "model's {deterministic} form.",
+            least=weights.min(),
+            deterministic=Option("deterministic"),
         )
     return [(*at, 0.0 - math.log(weights[*at])) for at in np.argwhere(weights > 0).tolist()]
 

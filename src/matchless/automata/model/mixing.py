@@ -14,11 +14,12 @@ from scipy import special
 from matchless.runtime.kernel import summing_kernel
 
 N_FEATURES = 4
-_UNIFORM_SHARE = 1e-3
+_LEAST_TOTAL = 1e-290  # Scores that add up to less cannot be normalised without overflow.
+_UNIFORM_SHARE = 1e-3  # Without gates, this much uniform noise keeps every probability above zero.
 # No level is ever trusted fully, so no probability is zero.
 _MOST_LOGIT = 14.0
-_FIT_STEPS = 60
-_PRIOR = 0.1
+_FIT_STEPS = 60  # More steps of L-BFGS gain under 0.001 bits.
+_PRIOR = 0.1  # The precision of a Gaussian prior on the gates. It matters only with little data.
 
 
 class Evidence(NamedTuple):
@@ -26,11 +27,23 @@ class Evidence(NamedTuple):
 
     Attributes:
         shares: q of what happened, shape (levels, events); or of every outcome, in a third axis.
-        features: Shape (levels, events, 4). The first is 0 where the level has nothing to say.
+        features: Shape (levels, events, features). The first is 1, or 0 if the level is silent.
     """
 
     shares: np.ndarray
     features: np.ndarray
+
+    def take(self, events: np.ndarray) -> "Evidence":
+        """Return the evidence of ``events``, out of that of a flat list of them."""
+        return Evidence(self.shares[events], self.features[events])
+
+
+def interleave(first: Evidence, second: Evidence) -> Evidence:
+    """Return the levels of two sources in turn. The gate of each reads the features of both."""
+    shares = np.stack([first.shares, second.shares], axis=1)
+    sources = [first.features, second.features]
+    features = np.stack([np.concatenate(both, axis=2) for both in (sources, sources[::-1])], axis=1)
+    return Evidence(*(part.reshape(-1, *part.shape[2:]) for part in (shares, features)))
 
 
 @summing_kernel
@@ -41,7 +54,7 @@ def _normalize(scores: np.ndarray, absolute: bool, features: np.ndarray) -> None
         for j in range(len(row)):
             total += row[j]
             size += abs(row[j])
-        if not 1e-290 < size < np.inf:
+        if not _LEAST_TOTAL < size < np.inf:
             for j in range(len(row)):
                 row[j] = 0.0
             continue
@@ -83,14 +96,21 @@ def mix(evidence: Evidence, gates: np.ndarray | None, n_outcomes: int) -> np.nda
         mixed = (1 - trust) * mixed + trust * share
     if gates is None:
         return (1 - _UNIFORM_SHARE) * mixed + _UNIFORM_SHARE / n_outcomes
+    # Shares in float32 sum to one only roughly.
+    mixed = mixed if mixed.ndim == 1 else mixed / mixed.sum(axis=1, keepdims=True)
     return np.maximum(mixed, np.finfo(float).tiny)
 
 
+def bits(evidence: Evidence, gates: np.ndarray | None, n_outcomes: int) -> float:
+    """Return the mean of −log₂ of the events' probabilities."""
+    return float(-np.log2(mix(evidence, gates, n_outcomes)).mean())
+
+
 def fit_gates(evidence: Evidence, n_outcomes: int) -> np.ndarray:
-    """Return the gates under which the events are most likely, shape (levels, 4)."""
+    """Return the gates under which the events are most likely, shape (levels, features)."""
     from scipy import optimize
 
-    shares, features = evidence
+    shares, features = evidence.shares, evidence.features.astype(np.float64, copy=False)
     n_levels, n_events = shares.shape
     # Features are centred, so that a weak prior towards zero slopes and even trust makes sense.
     present = features[..., :1]

@@ -13,7 +13,9 @@ from scipy import sparse
 
 from matchless.automata.memory import memory_limit
 
-_DENSE_BYTES = 2e9
+# The budget for operators that are multiplied out. It holds all of a text's at 2,000 states.
+_DENSE_BYTES = 1.2e9
+# Up to this size, all operators go into one array, along which a kernel can follow a sequence.
 _TABLE_BYTES = 2e8
 # What a sparse multiplication and a copied row cost, counted in dense multiplications.
 _SPARSE_COST, _COPY_COST = 16, 32
@@ -70,7 +72,7 @@ class Operators:
 
     def damped(self, weights: np.ndarray) -> Self:
         """Return the operators with each row multiplied by its weight."""
-        return replace(self, left=self.left * weights, _dense={}, _spent={})
+        return replace(self, left=self.left * weights.astype(self.left.dtype), _dense={}, _spent={})
 
     def release(self) -> None:
         """Free the operators that were multiplied out."""
@@ -115,7 +117,7 @@ class Operators:
             loss = len(vectors) * (outer + cost - n * n) + _COPY_COST * outer
             self._spent[code] = self._spent.get(code, 0) + loss
             repaid = self._spent[code] > n * (cost + n * min(len(rows), len(cols)))
-            if not repaid or 8 * n * n * (len(self._dense) + 1) > self._budget:
+            if not repaid or self.left.itemsize * n * n * (len(self._dense) + 1) > self._budget:
                 return vectors @ self.left[rows].T @ matrix @ self.right[cols]
             self._dense[code] = self.dense(code)
         return vectors @ self._dense[code]
@@ -126,7 +128,8 @@ class Operators:
 
     def advance(self, vectors: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Return each row of ``vectors`` times the operator of its code."""
-        result = np.empty(vectors.shape)
+        vectors = vectors.astype(self.left.dtype, copy=False)
+        result = np.empty_like(vectors)
         order = np.argsort(codes, kind="stable")
         for group in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
             if len(group):

@@ -3,20 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from os import PathLike
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from matchless.automata.counts.alphabet import Alphabet, Corpus, Marker, Sequences
+from matchless.automata.counts.alphabet import Alphabet, Corpus, Marker, Sequences, Symbol
 from matchless.automata.memory import reserve
 from matchless.automata.model.automaton import WeightedAutomaton
 from matchless.automata.model.deterministic import deterministic_automaton
+from matchless.automata.model.ngrams import NGrams
 from matchless.automata.model.predictor import Predictor
 from matchless.automata.model.settings import Settings, Trial
 from matchless.files.models import load_model, save_model
 from matchless.runtime.checks import whole_number
-from matchless.runtime.errors import InputError
+from matchless.runtime.errors import InputError, Option
+from matchless.runtime.types import FilePath
 
 _KIND = "sequence model"
 
@@ -24,7 +25,7 @@ _KIND = "sequence model"
 class Predictions(NamedTuple):
     """The likeliest next symbols after each prefix, best first, and their probabilities."""
 
-    symbols: list[list[Any]]
+    symbols: list[list[Symbol | Marker]]
     probabilities: np.ndarray
 
 
@@ -54,7 +55,7 @@ class SequenceModel:
         return self.automaton.alphabet
 
     @property
-    def outcomes(self) -> tuple[Any, ...]:
+    def outcomes(self) -> tuple[Symbol | Marker, ...]:
         """What can come next: the symbols, ``END`` and ``UNKNOWN``."""
         return self.alphabet.labels[:-1]
 
@@ -109,10 +110,10 @@ class SequenceModel:
         self,
         count: int = 1,
         *,
-        prefix: Sequence[Any] = (),
+        prefix: Sequence[Symbol] = (),
         max_symbols: int = 1000,
         seed: int = 0,
-    ) -> list[Any]:
+    ) -> list[str] | list[list[Symbol]]:
         """Draw ``count`` sequences that begin with ``prefix``. ``UNKNOWN`` is never drawn.
 
         A sequence that has not ended after ``max_symbols`` new symbols is cut off there.
@@ -124,7 +125,7 @@ class SequenceModel:
         drawn: list[list[int]] = [[] for _ in range(count)]
         for span in predictor.batches(count):
             running = np.arange(span.start, span.stop)
-            states = np.repeat(opening, len(running), axis=1)
+            states = opening.take(np.zeros(len(running), np.int64))
             for _ in range(max_symbols):
                 ladder = np.cumsum(predictor.distributions(states)[:, :-1], axis=1)
                 codes = (ladder < rng.random((len(running), 1)) * ladder[:, -1:]).sum(axis=1)
@@ -134,7 +135,7 @@ class SequenceModel:
                     break
                 for index, code in zip(running.tolist(), codes.tolist(), strict=True):
                     drawn[index].append(code)
-                states = predictor.push(states[:, going], codes)
+                states = predictor.push(states.take(going), codes)
         head: Any = "".join(map(str, prefix)) if self.alphabet.text else list(prefix)
         return [head + self.alphabet.decode(codes) for codes in drawn]
 
@@ -159,8 +160,9 @@ class SequenceModel:
         """
         if not self.predictor.history:
             raise InputError(
-                "a windowed automaton gives no weight to long sequences; "
-                "export model.deterministic(states), or pass --deterministic STATES."
+                "a windowed automaton gives no weight to long sequences; export its "
+                "{deterministic} form.",
+                deterministic=Option("deterministic"),
             )
         marked = self.automaton
         initial = marked.initial @ marked.operator(Marker.START)
@@ -168,22 +170,25 @@ class SequenceModel:
         operators = {symbol: marked.operator(symbol) for symbol in self.alphabet.symbols}
         return WeightedAutomaton.from_operators(initial, operators, final).to_openfst()
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the model atomically, in the format that all Matchless models share."""
         predictor = self.predictor
         arrays, header = self.automaton.pack()
         if predictor.gates is not None:
             arrays["gates"] = predictor.gates
+        if predictor.ngrams is not None:
+            arrays |= predictor.ngrams.pack()
         header |= {"window": predictor.window, "history": predictor.history}
         header["settings"] = asdict(self.settings)
         header["trials"] = [[asdict(settings), bits] for settings, bits in self.trials]
         save_model(path, _KIND, arrays, header)
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
+    def load(cls, path: FilePath) -> Self:
         arrays, header = load_model(path, _KIND)
         automaton = WeightedAutomaton.unpack(arrays, header)
-        predictor = Predictor(automaton, header["window"], header["history"], arrays.get("gates"))
+        gates, ngrams = arrays.get("gates"), NGrams.unpack(arrays, automaton.alphabet.n_codes)
+        predictor = Predictor(automaton, header["window"], header["history"], gates, ngrams)
         trials = tuple(Trial(Settings(**settings), bits) for settings, bits in header["trials"])
         return cls(predictor, Settings(**header["settings"]), trials)
 

@@ -11,8 +11,8 @@ from matchless.automata.model.automaton import WeightedAutomaton
 from matchless.runtime.kernel import kernel
 from matchless.runtime.threads import spans
 
-_BLOCK_NUMBERS = 1 << 23
-_PRODUCTS_PER_CALL = 1 << 29
+_BLOCK_NUMBERS = 1 << 23  # This is 64 MB in float64, and one block is held for each level.
+_PRODUCTS_PER_CALL = 1 << 29  # A kernel returns after about this many, so that Ctrl-C is heard.
 # A vector that shrinks by this much in one step has met a symbol that cannot come there.
 _LOST = 1e-12
 # Along a sequence, a vector keeps its length between these multiples of the initial one's. Within
@@ -36,7 +36,7 @@ def window_vectors(
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """Yield the vector of each string that is the context of a longer one, computed once.
 
-    Each item is a run of ``strings``, the contexts among them, and those contexts' vectors.
+    Each item is a range of ``strings``, the contexts among them, and those contexts' vectors.
     """
     is_context = np.zeros(len(strings), bool)
     is_context[strings.parent[1:]] = True

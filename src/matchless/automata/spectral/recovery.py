@@ -13,8 +13,9 @@ from matchless.runtime.checks import real_number, whole_number
 from matchless.runtime.errors import InputError, Option
 from matchless.runtime.threads import limit_blas, thread_count
 
+# This is added to each count before scaling, so that strings seen once do not dominate.
 _SMOOTHING = 5
-_DIRECT_SIDE = 2000
+_DIRECT_SIDE = 2000  # Up to this side, a dense decomposition takes a few seconds at most.
 _REMEDY = "lower {max_length}, {states} or {basis_size}"
 
 
@@ -42,7 +43,8 @@ def recover(
             decomposition, so that rare strings count for more. The paper uses 0; 0.5 evens out
             the noise of counting.
         svd: ``"exact"``, ``"randomized"``, or ``"auto"``, which is exact up to a structural rank of
-            1,000, or where about half of all states are wanted.
+            1,000, or where about half of all states are wanted. ``"fast"`` works in float32, and
+            suits the full basis with a scaling of 0.2 or more.
         seed: For the randomized decomposition.
         threads: The most threads to use.
 
@@ -142,8 +144,9 @@ def _from_shifts(
     widths = np.minimum(np.bincount(stacked, degrees[targets][before.row]), rank)
     reserve(12 * widths.sum(), task, "lower {max_length}, or use a matching basis")
     starts = np.searchsorted(keys, np.arange(hankel.alphabet.n_codes + 1) * rank)
-    operators = Operators(coordinates, coordinates, gather @ factor[targets], keys % rank, starts)
+    cores = (gather @ factor[targets]).astype(coordinates.dtype, copy=False)
+    operators = Operators(coordinates, coordinates, cores, keys % rank, starts)
     empty = positions[:1]
-    initial = (factor[empty] @ coordinates)[0] / row_scale[empty]
-    final = (hankel.values[rows] * row_scale) @ factor @ coordinates
+    ends = factor[empty].toarray()[0] / row_scale[empty], (hankel.values[rows] * row_scale) @ factor
+    initial, final = np.array(ends, coordinates.dtype) @ coordinates
     return initial, operators, final

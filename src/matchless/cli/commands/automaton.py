@@ -70,6 +70,9 @@ def fit(
     ] = None,
     states: Annotated[int | None, typer.Option(help="Use this many states.")] = None,
     max_states: Annotated[int, typer.Option(help="The most states to consider.")] = 2000,
+    counts: Annotated[
+        bool, typer.Option(help="Interpolate a windowed model with the counts.")
+    ] = True,
     time_limit: Annotated[
         float | None, typer.Option(help="Seconds after which no further setting is tried.")
     ] = None,
@@ -93,6 +96,7 @@ def fit(
         scaling=scaling,
         states=states,
         max_states=max_states,
+        counts=counts,
         symbols=file.symbols,
         seed=seed,
         threads=threads,
