@@ -48,6 +48,7 @@ def main(arguments):
     parser.add_argument("--only", default="", help="A pattern for the names.")
     parser.add_argument("--time-limit", type=float, default=1.0)
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--alone", action="store_true", help="Leave SciPy out.")
     parser.add_argument("--seed", type=int, default=0)
     settings = parser.parse_args(arguments)
 
@@ -55,7 +56,7 @@ def main(arguments):
         limits = {"time_limit": settings.time_limit, "threads": settings.threads}
         return quadratic_assignment(flow, distance, target=best, seed=seed, **limits).total
 
-    solvers = {"Matchless": ours, "SciPy FAQ, 10 starts": faq_of_ten}
+    solvers = {"Matchless": ours} | ({} if settings.alone else {"SciPy FAQ, 10 starts": faq_of_ten})
     for matrices in np.random.default_rng(0).random((2, 70, 70)), [np.eye(70, k=1)] * 2:
         quadratic_assignment(*matrices, max_steps=1)  # Compiles.
     gaps, seconds = [], np.zeros(len(solvers))
