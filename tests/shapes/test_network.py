@@ -79,6 +79,19 @@ def test_refining_lowers_the_cost_of_the_best_bijection():
     assert costs[0] > costs[1] >= costs[2]
 
 
+def test_refining_holds_where_the_clouds_are_dense_in_different_places():
+    random, network = np.random.default_rng(0), ShapeNetwork.load(SAVED)
+    network.basis.forward = network.descriptors.forward = lambda x: torch.nn.functional.pad(
+        x, (0, 1), value=1
+    )
+    points = random.random((4000, 3)) * [3, 1, 0]
+    dense_in_the_middle = points[
+        random.random(4000) < np.where(abs(points[:, 0] - 1.5) < 0.5, 1, 0.2)
+    ]
+    matches = network.match(dense_in_the_middle, points)
+    assert np.linalg.norm(points[matches] - dense_in_the_middle, axis=1).mean() < 0.06
+
+
 def test_a_larger_cloud_is_pooled_as_its_subsets_are_on_average(device):
     pointnet, features = PointNet(2, 1, 1).to(device), torch.randn(2, 9, 5, device=device)
     pointnet(torch.randn(2, 3, 3, device=device))

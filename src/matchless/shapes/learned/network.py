@@ -22,7 +22,7 @@ from matchless.runtime.errors import InputError, Option
 from matchless.runtime.run import Run
 from matchless.runtime.threads import thread_count
 from matchless.runtime.types import Array, Device, FilePath
-from matchless.shapes.clouds import check_room, cloud
+from matchless.shapes.clouds import check_room, cloud, farthest_first
 from matchless.shapes.learned import objectives
 from matchless.shapes.learned.pointnet import PointNet
 from matchless.shapes.learned.training import Batches, checked_shapes, in_unit_ball, train
@@ -30,7 +30,7 @@ from matchless.shapes.learned.training import Batches, checked_shapes, in_unit_b
 _KIND = "shape network"
 _VALIDATION_BATCHES = 4  # They are drawn once, so that the scores of a run compare.
 _ROUNDS = 10  # Of refinement, after which the pairs hardly change.
-_REFINING_POINTS = 1000  # Fifty for each function of the default basis.
+_REFINING_POINTS = 400  # Twenty for each function of the default basis.
 
 
 class ShapeNetwork(nn.Module):
@@ -201,9 +201,8 @@ class ShapeNetwork(nn.Module):
         Args:
             source: Shape ``(n, 3)``.
             target: Shape ``(m, 3)``.
-            refine: Rounds in which samples of both are matched exactly, and the map between the
-                bases is fitted again. They assume that both clouds cover the whole shape, and are
-                dense in the same parts of it. The paper has none.
+            refine: Rounds in which even samples of both are matched exactly, and the map between
+                the bases is fitted again. The paper has none.
             matches: The true row of ``target`` for each row of ``source``. The map then comes
                 from those alone, which rates the basis without the descriptors.
             threads: The most threads to use.
@@ -225,7 +224,11 @@ class ShapeNetwork(nn.Module):
                 objectives.least_squares(theirs, self.descriptors(clouds[1])[0]),
                 objectives.least_squares(ours, self.descriptors(clouds[0])[0]),
             )
-            linear_map = _refined(linear_map, ours, theirs, refine, threads)
+            # Even samples pair up one to one, wherever the clouds themselves are dense.
+            count = min(len(ours), len(theirs), _REFINING_POINTS) if refine else 0
+            if count > 2 * len(linear_map):  # With fewer, any pairs at all could be fitted.
+                rows, cols = (farthest_first(x[0].double().cpu().numpy(), count)[0] for x in clouds)
+                linear_map = _refined(linear_map, ours[rows], theirs[cols], refine, threads)
         else:
             matches = as_indices(matches, "matches", len(theirs), self.device)
             if matches.shape != (len(ours),):
@@ -274,15 +277,6 @@ def _refined(
     linear_map: Tensor, ours: Tensor, theirs: Tensor, rounds: int, threads: int | None
 ) -> Tensor:
     """Improve the map under which ``theirs`` lies on ``ours``."""
-    count = min(len(ours), len(theirs), _REFINING_POINTS)
-    if count <= 2 * len(linear_map):  # Any pairs at all could be fitted.
-        return linear_map
-
-    def sample(embedded: Tensor) -> Tensor:
-        """Return rows evenly spread along one direction, whatever order they came in."""
-        return embedded.sum(1).argsort()[np.arange(count) * len(embedded) // count]
-
-    ours, theirs = ours[sample(ours)], theirs[sample(theirs @ linear_map)]
     for _ in range(rounds):
         pairs = match(ours.cpu(), (theirs @ linear_map).cpu(), threads=threads, progress=False)
         linear_map = objectives.least_squares(theirs[pairs.cols.tolist()], ours)
