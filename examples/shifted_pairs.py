@@ -10,7 +10,7 @@ from itertools import product
 
 import numpy as np
 
-from matchless.assignment.cardinality import ordered_matching
+from matchless.assignment.presolve.maximum_matching import ordered_matching
 from matchless.automata import Hankel
 from matchless.plots.automata import plot_matching_times
 from matchless.plots.saving import save_figure

@@ -10,12 +10,15 @@ if TYPE_CHECKING:
     from matchless.assignment.api import assign as assign
     from matchless.assignment.api import match as match
     from matchless.assignment.batch import assign_batch as assign_batch
-    from matchless.assignment.checker import Verification as Verification
-    from matchless.assignment.checker import verify as verify
     from matchless.assignment.loss import matching_loss as matching_loss
     from matchless.assignment.result import InfeasibleError as InfeasibleError
     from matchless.assignment.result import Matching as Matching
+    from matchless.assignment.result import Plan as Plan
     from matchless.assignment.scipy_style import linear_sum_assignment as linear_sum_assignment
+    from matchless.assignment.transport import transport as transport
+    from matchless.assignment.transport import wasserstein_distance as wasserstein_distance
+    from matchless.assignment.verify import Verification as Verification
+    from matchless.assignment.verify import verify as verify
     from matchless.quadratic import quadratic_assignment as quadratic_assignment
     from matchless.shapes import align as align
 
@@ -24,7 +27,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "InfeasibleError": "assignment.result",
     "Matching": "assignment.result",
-    "Verification": "assignment.checker",
+    "Plan": "assignment.result",
+    "Verification": "assignment.verify",
     "align": "shapes",
     "assign": "assignment.api",
     "assign_batch": "assignment.batch",
@@ -32,7 +36,9 @@ _HOMES = {
     "match": "assignment.api",
     "matching_loss": "assignment.loss",
     "quadratic_assignment": "quadratic",
-    "verify": "assignment.checker",
+    "transport": "assignment.transport",
+    "verify": "assignment.verify",
+    "wasserstein_distance": "assignment.transport",
 }
 # The loss is left out, so that `from matchless import *` works without torch.
 __all__ = [name for name in _HOMES if name != "matching_loss"]

@@ -1,10 +1,12 @@
 import pytest
 
-from matchless.assignment import solver
+from matchless.assignment import search
 
 
-@pytest.fixture(params=["dense", "shortlists"])
+@pytest.fixture(params=["dense", "shortlists", "simplex"])
 def engine(request, monkeypatch):
-    """Run a test as users would, and again with small problems sent down the path of large ones."""
-    if request.param == "shortlists":
-        monkeypatch.setattr(solver, "is_small", lambda n, m: False)
+    """Run a test as users would, and again with each finish of large problems."""
+    if request.param != "dense":
+        monkeypatch.setattr(search, "is_small", lambda n, m: False)
+    if request.param == "simplex":
+        monkeypatch.setattr(search, "shortest_paths", lambda *_: None)

@@ -66,3 +66,45 @@ def linear_program(
     return most, linprog(
         matrix[rows, cols], A_eq=np.ones((1, len(rows))), b_eq=[most], **problem
     ).fun
+
+
+def _incidence(allowed):
+    rows, cols = np.nonzero(allowed)
+    arcs, (n, m) = np.arange(len(rows)), allowed.shape
+    ends = np.r_[rows, n + cols], np.r_[arcs, arcs]
+    return sparse.csr_array((np.ones(2 * len(rows)), ends), (n + m, len(rows)))
+
+
+def loads_program(matrix, least, most, goal, ratio=None, price=0, per_pair=1, volume=None):
+    """Return the counts by round and the least objective within these loads, or None.
+
+    ``least`` and ``most`` bound the load of each row and then each column. Under the goal "most",
+    one programme after another fixes how many rows have at least 1, 2, … partners.
+    """
+    allowed, n = matrix < np.inf, len(matrix)
+    ends, costs, rounds = _incidence(allowed), matrix[allowed] - price, ratio or 1
+    # Each row has one more variable for each round, and these add up to its load.
+    shares = sparse.hstack([-ends[:n], *[sparse.eye_array(n)] * rounds])
+    ends = sparse.hstack([ends, sparse.csr_array((ends.shape[0], n * rounds))])
+    limits = [(0, per_pair)] * len(costs) + [(0, 1 if ratio else None)] * (n * rounds)
+    equal, values, counts = [shares], [np.zeros(n)], []
+
+    def solve(objective):
+        return linprog(
+            objective,
+            sparse.vstack([ends, -ends]),
+            np.r_[most, -least],
+            sparse.vstack(equal),
+            np.concatenate(values),
+            limits,
+        )
+
+    for r in range(rounds if goal == "most" or volume is not None else 0):
+        in_round = np.r_[np.zeros(len(costs)), np.arange(n * rounds) // n == r]
+        if (answer := solve(-in_round)).status:
+            return None
+        counts.append(-answer.fun if volume is None else volume)
+        equal.append(sparse.csr_array(in_round[None]))
+        values.append(counts[-1:])
+    answer = solve(np.r_[costs, np.zeros(n * rounds)])
+    return None if answer.status else (counts, answer.fun)

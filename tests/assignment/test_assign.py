@@ -122,7 +122,8 @@ def test_a_memory_map_is_read_in_place(tmp_path):
 
 @pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr", "dia"])
 def test_a_stored_zero_is_a_cost_in_every_sparse_format(form):
-    matrix = sparse.csr_array(np.array([[1.0, 2], [3, 1]])).asformat(form)
+    matrix = sparse.csr_array(np.array([[1.0, 2], [3, 1]]))
+    matrix = matrix.tobsr((1, 1)) if form == "bsr" else matrix.asformat(form)
     matrix.data[matrix.data == 1] = 0
     assert assign(matrix).cols.tolist() == [0, 1]
 

@@ -3,8 +3,12 @@ import pytest
 from scipy import sparse
 from scipy.sparse.csgraph import structural_rank
 
-from matchless.assignment import cardinality
-from matchless.assignment.cardinality import maximum_matching, ordered_matching, vertex_cover
+from matchless.assignment.presolve import maximum_matching as cardinality
+from matchless.assignment.presolve.maximum_matching import (
+    maximum_matching,
+    ordered_matching,
+    vertex_cover,
+)
 
 
 def random_graphs(count):

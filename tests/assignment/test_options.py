@@ -140,7 +140,7 @@ def test_problems_with_coarse_levels_verify(seed, device):
     [
         ({"partial": True, "unmatched_cost": 1}, "choose one"),
         ({"maximize": True, "max_cost": 1}, "maximize cannot"),
-        ({"maximize": True, "unmatched_cost": 1}, "maximize cannot"),
+        ({"min_score": 1}, "min_score has a meaning only with maximize"),
         ({"row_capacity": -1}, "row_capacity is -1"),
         ({"col_capacity": [1, 1.5, 1]}, r"col_capacity\[1\] is 1.5"),
         ({"col_capacity": [1, 1]}, "one number or 3 numbers"),

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from matchless import match
-from matchless.assignment.auction import Terms
-from matchless.assignment.transport import Transport
-from matchless.costs.distances import SQUARE, Rule
+from matchless.assignment.network import Network, Side
+from matchless.assignment.solvers.bidding import Phase
+from matchless.costs.distances import SQUARED, Formula
 from matchless.costs.vectors import VectorCost
 from matchless.runtime.run import Run
 from tests.costs.twins import check_scan, draw_cost
@@ -16,17 +16,17 @@ pytest.importorskip("triton")
 
 
 def scans_hold(device):
-    from matchless.costs.gpu.scan import GpuScan
+    from matchless.costs.scans.gpu import GpuScan
 
     size = (20, 700) if device == "cpu" else (400, 20_000)
     halves = 0
     for seed in range(15):
         cost, prices = draw_cost(seed, *size, widths=(1, 9, 64, 150))
         with Run(device=device) as run:
-            scan = GpuScan(cost.x, cost.y, cost.rule, cost.calipers, run)
+            scan = GpuScan(cost.geometry, run)
             halves += scan.half
-            for blur in (0.0, np.inf) if cost.forbids else (0.0,):
-                found = scan.scan(np.arange(cost.shape[0]), prices, min(8, len(prices)), run, blur)
+            for tie in (0.0, np.inf) if cost.forbids else (0.0,):
+                found = scan.scan(np.arange(cost.shape[0]), prices, min(8, len(prices)), run, tie)
                 check_scan(cost, prices, found)
                 allowed = (cost.block(np.s_[:], np.s_[:]) + prices < np.inf).any(1)
                 assert (found[1] < np.inf).any(1)[allowed].mean() > 0.9 or not allowed.any()
@@ -38,29 +38,29 @@ def test_scans_list_exact_costs_and_true_bounds(device):
 
 
 def bid_and_finish(device):
-    from matchless.assignment import gpu_market
-    from matchless.assignment.finish import finish
-    from matchless.costs.gpu.scan import GpuScan
+    from matchless.assignment.solvers import gpu_auction
+    from matchless.assignment.solvers.shortest_paths import shortest_paths
+    from matchless.costs.scans.gpu import GpuScan
 
-    gpu_market._BIDDERS, gpu_market._ROUNDS = (128, 4) if device == "cpu" else (8, 32)
+    gpu_auction._BIDDERS, gpu_auction._ROUNDS = (128, 4) if device == "cpu" else (8, 32)
     n = 40 if device == "cpu" else 5000
     x, y = np.random.default_rng(0).normal(size=(2, n, 16))
-    cost, ones = VectorCost(x, y, Rule(SQUARE, 1.0)), np.ones(n, np.int64)
-    problem = Transport(cost, ones, ones, np.full(n, np.inf), np.full(n, np.inf))
+    cost, ones = VectorCost(x, y, Formula(SQUARED, 1.0)), np.ones(n, np.int64)
+    problem = Network(cost, Side(ones, ones), Side(ones, ones))
     with Run(device=device) as run:
-        scan = GpuScan(x, y, cost.rule, cost.calipers, run)
-        market = gpu_market.GpuMarket(problem, np.zeros(n), scan, run)
-        market.open()
+        scan = GpuScan(cost.geometry, run)
+        auction = gpu_auction.GpuAuction(problem, np.zeros(n), scan, run)
+        auction.scan_all()
         for _ in range(1000):
-            pending, stuck = market.bid(0.25, Terms(0.5, 4.0, 0, 10**4))
+            pending, stuck = auction.bid(0.25, Phase(0.5, 4.0, 0, 10**4))
             if not pending + stuck:
                 break
-            market.rescan_stale(0.0)
-        host = market.on_host()
-        bids = host.lots
+            auction.rescan_stale(0.0)
+        host = auction.search_state()
+        bids = host.flow
         values = cost.block(np.s_[:], np.s_[:]) + host.prices
         regret = values[bids.rows, bids.cols] - values.min(1)[bids.rows]
-        total = finish(host, 8.0, 8.0, rough=False).lots.costs.sum()
+        total = shortest_paths(host, 8.0, 8.0, rough=False).flow.costs.sum()
     return (
         (pending + stuck) / n,
         len(set(bids.rows)) / n,
@@ -78,16 +78,16 @@ def test_bidding_leaves_a_near_optimal_matching_that_the_finish_completes(device
 
 
 def test_programs_compile_for_hopper():
-    from matchless.assignment.gpu_market import award_columns, make_offers
-    from matchless.costs.gpu.programs import scan_lanes, sum_pairs
+    from matchless.assignment.solvers.gpu_auction import award_columns, make_offers
+    from matchless.costs.scans.gpu_kernels import scan_lanes, sum_pairs
 
     halves, singles, doubles, ints, longs = "*fp16", "*fp32", "*fp64", "*i32", "*i64"
     scan = [halves] * 2 + [singles] * 4 + [doubles] * 3 + [singles] * 2 + ["i32"] * 4
-    shape = {"WIDTH": 64, "SHAPED": True, "ROOT": 1, "CALIPERS": 1, "ANY": True}
+    shape = {"WIDTH": 64, "NEEDS_COSTS": True, "ROOT_SIGN": 1, "CALIPERS": 1, "ANY": True}
     tiling = {"ROWS": 128, "COLS": 128, "LANES": 32, "DEPTH": 64}
     assert "wgmma" in compile_for_hopper(scan_lanes, scan, shape | tiling, num_warps=8)["ptx"]
     pairs = [singles, singles, longs, longs, doubles, "i32", "i32"]
-    constants = {"WIDTH": 67, "KIND": SQUARE, "PAIRS": 64}
+    constants = {"WIDTH": 67, "KIND": SQUARED, "PAIRS": 64}
     assert (
         "fma" not in compile_for_hopper(sum_pairs, pairs, constants, enable_fp_fusion=False)["ptx"]
     )

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from matchless.costs.distances import CITY, ROOT, SQUARE, Rule
+from matchless.costs.distances import CITYBLOCK, EUCLIDEAN, SQUARED, Formula
 from matchless.costs.given import GivenMatrix
 from matchless.costs.metrics import metric_cost
 from matchless.costs.retrieval import top_k
-from matchless.costs.spatial import kd_order
+from matchless.costs.scans.kd_order import kd_order
 from matchless.costs.vectors import VectorCost
 from matchless.runtime.run import Run
 from tests.assignment.reference import cost_matrix
@@ -24,19 +24,33 @@ def run():
 @pytest.mark.parametrize("seed", range(60))
 def test_each_scan_of_vectors_keeps_its_bounds(seed, run):
     cost, prices = draw_cost(seed, rows=20)
-    rows, (kind, factor, _) = np.arange(cost.shape[0]), cost.rule
-    names = ["direct", *(["float32", "float64"] if kind != CITY else [])]
-    names += ["tree"] if cost.local and (factor > 0 or kind not in (ROOT, CITY)) else []
+    rows, (kind, factor, _) = np.arange(cost.shape[0]), cost.geometry.formula
+    names = ["direct", *(["float32", "float64"] if kind != CITYBLOCK else [])]
+    names += (
+        ["tree"]
+        if cost.low_dimensional and (factor > 0 or kind not in (EUCLIDEAN, CITYBLOCK))
+        else []
+    )
     k = [1, 5, 24, 70][seed % 4]
     for name in names:
-        for blur in (0.0, float(np.abs(prices[prices < np.inf]).max(initial=0)) / 100, np.inf):
-            check_scan(cost, prices, cost._escalate([name], rows, prices, k, run, blur))
+        for tie in (0.0, float(np.abs(prices[prices < np.inf]).max(initial=0)) / 100, np.inf):
+            check_scan(cost, prices, cost._escalate([name], rows, prices, k, run, tie))
     check_scan(cost, prices, cost.scan(rows, prices, k, run, precise=True), sharp=True)
+
+
+@pytest.mark.parametrize("spread", [0.01, 3, 90])
+def test_the_tree_keeps_its_bounds_on_the_sphere(spread, run):
+    random = np.random.default_rng(0)
+    x, y = (random.uniform(-1, 1, (n, 2)) * [spread, 2 * spread] for n in (40, 3000))
+    cost = metric_cost(x, np.r_[y, [[-x[0, 0], x[0, 1] + 180]]], "haversine")
+    matrix = cost.block(np.s_[:], np.s_[:])
+    for prices in (np.zeros(3001), -matrix[0], random.random(3001) - matrix.mean(0)):
+        check_scan(cost, prices, cost._escalate(["tree"], np.arange(40), prices, 8, run, 0.0))
 
 
 def test_the_tree_stays_true_as_prices_rise_and_fall(run):
     random = np.random.default_rng(0)
-    cost = VectorCost(random.random((5, 3)), random.random((4000, 3)), Rule(SQUARE, 1.0))
+    cost = VectorCost(random.random((5, 3)), random.random((4000, 3)), Formula(SQUARED, 1.0))
     prices = np.zeros(4000)
     for _ in range(8):
         found = cost._escalate(["tree"], np.arange(5), prices, 4, run, 0.0)
@@ -47,7 +61,7 @@ def test_the_tree_stays_true_as_prices_rise_and_fall(run):
 def test_tight_clusters_far_apart_fall_back_to_finer_scans(run):
     random = np.random.default_rng(0)
     x, y = (1e7 * random.integers(2, size=(n, 1)) + random.random((n, 20)) for n in (40, 900))
-    cost, prices = VectorCost(x, y, Rule(SQUARE, 1.0)), np.zeros(900)
+    cost, prices = VectorCost(x, y, Formula(SQUARED, 1.0)), np.zeros(900)
     check_scan(cost, prices, cost.scan(np.arange(40), prices, 8, run), sharp=True)
 
 
@@ -62,8 +76,8 @@ def test_scans_of_a_matrix(layout, dtype, run):
     expected, prices = matrix.astype(float), random.random(5000)
     if layout == "sparse":
         given, expected = sparse.csr_array(expected), np.where(matrix, expected, np.inf)
-    checked = GivenMatrix(given, False, np.inf, run)
-    cost, expected = checked.cost(), expected - checked.reading.offset
+    checked = GivenMatrix(given, False, None, run)
+    cost, expected = checked.capped(), expected - checked.scaling.offset
     if layout == "taken":
         cols = random.permutation(5000)
         cost, expected = cost.transposed().take(cols, np.s_[:]).transposed(), expected[:, cols]
@@ -72,7 +86,7 @@ def test_scans_of_a_matrix(layout, dtype, run):
 
 
 def test_equal_rows_list_different_ties(run):
-    cost = GivenMatrix(np.ones((200, 3000)), False, np.inf, run).cost()
+    cost = GivenMatrix(np.ones((200, 3000)), False, None, run).capped()
     assert len(np.unique(cost.scan(np.arange(200), np.zeros(3000), 8, run).cols)) > 1000
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from matchless.costs.distances import Calipers, Rule
+from matchless.costs.distances import Calipers, Formula
 from matchless.costs.vectors import VectorCost
 
 
@@ -15,16 +15,16 @@ def draw_cost(seed, rows=60, cols=3000, widths=(1, 2, 3, 9, 20, 70)):
         x, y = x.round(), y.round()
     scale = 10.0 ** random.integers(-50, 50)
     x, y = (x * scale, y * scale) if seed % 2 else (x.astype(np.float32), y.astype(np.float32))
-    rule = Rule(int(random.integers(4)), float(random.choice([1, 1, -1])))
-    matrix = VectorCost(x, y, rule).block(np.s_[:], np.s_[:])
+    formula = Formula(int(random.integers(4)), float(random.choice([1, 1, -1])))
+    matrix = VectorCost(x, y, formula).block(np.s_[:], np.s_[:])
     prices = random.random(m) * matrix.std() * random.choice([0, 0.01, 1])
     prices -= matrix.mean(0) * random.choice([0, 1])
     if seed % 11 == 0:
         prices[random.random(m) < 0.5] = np.inf
     if seed % 3 == 0:
-        rule = rule._replace(limit=float(np.quantile(matrix, 0.1, method="lower")))
+        formula = formula._replace(limit=float(np.quantile(matrix, 0.1, method="lower")))
     calipers = Calipers(random.random((1, n)), random.random((1, m)), np.array([0.2]))
-    return VectorCost(x, y, rule, calipers if seed % 7 == 0 else None), prices
+    return VectorCost(x, y, formula, calipers if seed % 7 == 0 else None), prices
 
 
 def check_scan(cost, prices, found, sharp=False):

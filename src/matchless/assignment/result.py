@@ -4,11 +4,33 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from matchless.runtime.errors import InputError
+from matchless.runtime.errors import InputError, Members, Option
+from matchless.runtime.types import Sparse
+
+
+def _no_members() -> np.ndarray:
+    return np.empty(0, np.int64)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Evidence:
+    """What only some certificates need, beside their duals. docs/solver.md explains each.
+
+    Attributes:
+        reason: Why the result is not optimal, as a sentence, or nothing if it is.
+        row_levels, col_levels: Under ``ratio``, the cuts which prove that no round can do better.
+        dual_corrections: Where float64 cannot hold the duals finely enough, terms whose exact sum
+            must be added to them: a row for each term, and a column for each row and then column.
+    """
+
+    reason: str = ""
+    row_levels: np.ndarray = field(default_factory=_no_members)
+    col_levels: np.ndarray = field(default_factory=_no_members)
+    dual_corrections: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Matching:
+class Matching(Evidence):
     """Pairs, sorted by row, and the evidence that they are optimal.
 
     Attributes:
@@ -22,7 +44,8 @@ class Matching:
             ``row_duals[i] + col_duals[j] <= cost[i, j]``, with equality on the pairs made.
         col_duals: One value for each column.
         gap: The objective less a proved lower bound, or ``inf`` without one.
-        optimal: Whether ``gap`` is within float64 rounding of the costs in play.
+        optimal: Whether each pair is proved right, within the rounding of its own costs. If not,
+            ``reason`` says why.
         pair_price: What each pair earns in the certificate: ``unmatched_cost`` where that was
             given, a price that the solver finds under ``partial``, and otherwise zero.
         cover_rows: Under ``partial``, the rows of a cut which proves that no matching is larger.
@@ -40,8 +63,8 @@ class Matching:
     gap: float
     optimal: bool
     pair_price: float = 0
-    cover_rows: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
-    cover_cols: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    cover_rows: np.ndarray = field(default_factory=_no_members)
+    cover_cols: np.ndarray = field(default_factory=_no_members)
 
     def __repr__(self) -> str:
         return (
@@ -51,35 +74,73 @@ class Matching:
         )
 
 
-class InfeasibleError(InputError):
-    """The side that must be filled cannot be.
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan(Evidence):
+    """A sparse transport plan, sorted by row, and the evidence that it is optimal.
 
     Attributes:
-        side: ``"rows"`` or ``"columns"``: the side that must be filled.
-        rows: With ``cols``, a set on that side which needs more partners than it is allowed, and
-            the partners that it competes for.
-        cols: See ``rows``.
+        rows, cols: The two ends of each pair that carries mass.
+        masses: The mass on each pair.
+        costs: What one unit of mass costs on each pair, in the caller's sign.
+        total: The sum of ``masses * costs``.
+        row_duals, col_duals: Kantorovich's potentials. Where all mass moves,
+            ``row_duals[i] + col_duals[j] <= cost[i, j]``, with equality on the pairs in use.
+        gap, optimal: As on a ``Matching``.
+        pair_price: Where only some mass moves, what each unit earns in the certificate.
+        cover_rows, cover_cols: Under ``partial``, a cut which proves that no more can move.
     """
 
-    def __init__(self, rows: np.ndarray, cols: np.ndarray, side: str = "rows") -> None:
-        super().__init__("")
-        self.args = (rows, cols, side)
-        self.rows, self.cols, self.side = rows, cols, side
+    rows: np.ndarray
+    cols: np.ndarray
+    masses: np.ndarray
+    costs: np.ndarray
+    total: float
+    row_duals: np.ndarray
+    col_duals: np.ndarray
+    gap: float
+    optimal: bool
+    pair_price: float = 0
+    cover_rows: np.ndarray = field(default_factory=_no_members)
+    cover_cols: np.ndarray = field(default_factory=_no_members)
 
-    def __str__(self) -> str:
-        needy, scarce = _name("row", self.rows), _name("column", self.cols)
-        if self.side != "rows":
-            needy, scarce = scarce, needy
-        cause = f"{needy} may pair only with {scarce}" if scarce else f"{needy} may not pair at all"
+    def to_sparse(self) -> Sparse:
+        """Return the plan as a SciPy CSR array of shape ``(n, m)``."""
+        from scipy.sparse import csr_array
+
+        shape = len(self.row_duals), len(self.col_duals)
+        return csr_array((self.masses, (self.rows, self.cols)), shape)
+
+    def __repr__(self) -> str:
         return (
-            f"cost matrix is infeasible: {cause}. "
-            "Use partial=True to make as many pairs as possible."
+            f"Plan(pairs={len(self.rows)}, mass={self.masses.sum():.12g}, total={self.total!r}, "
+            f"optimal={self.optimal})"
         )
 
 
-def _name(noun: str, indices: np.ndarray, shown: int = 10) -> str:
-    if len(indices) == 0:
-        return ""
-    listed = ", ".join(str(index) for index in indices[:shown])
-    rest = f" and {len(indices) - shown:,} more" if len(indices) > shown else ""
-    return f"{noun}{'s' if len(indices) > 1 else ''} {listed}{rest}"
+class InfeasibleError(InputError):
+    """Some members need more than the partners that they are allowed can give.
+
+    Attributes:
+        side: ``"rows"`` or ``"columns"``: the side that is in need.
+        rows: With ``cols``, a set on that side which needs more than it is allowed, and the
+            partners that it competes for.
+        cols: See ``rows``.
+        option: The keyword that asks for too much, or ``None`` if it is that a side must be filled.
+    """
+
+    def __init__(
+        self, rows: np.ndarray, cols: np.ndarray, side: str = "rows", option: str | None = None
+    ) -> None:
+        needy, scarce = Members("row", rows), Members("column", cols)
+        if side != "rows":
+            needy, scarce = scarce, needy
+        cause = "may pair only with {scarce}" if len(scarce.positions) else "may not pair at all"
+        message = "cost matrix is infeasible: {needy} " + cause
+        message += ". Use {partial} to match as much as possible."
+        if option is not None:
+            message = "{option} cannot be met: {needy} " + cause + ", which is not enough."
+        partial = Option("partial", True)
+        super().__init__(
+            message, needy=needy, scarce=scarce, option=Option(option or ""), partial=partial
+        )
+        self.args = self.rows, self.cols, self.side, self.option = rows, cols, side, option

@@ -1,129 +1,118 @@
-"""The one problem that the solver solves, and its answer."""
+"""``transport`` and ``wasserstein_distance``."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, cast
 
 import numpy as np
 
-from matchless.costs.base import Cost, Index
+from matchless.assignment.constraints import Groups, Options
+from matchless.assignment.problem import parse
+from matchless.assignment.result import Plan
+from matchless.assignment.solve import solve
+from matchless.costs.metrics import CaliperSpec, Metric
+from matchless.runtime.checks import real_number
+from matchless.runtime.devices import choose_device
+from matchless.runtime.errors import InputError
+from matchless.runtime.run import Run
+from matchless.runtime.types import Array, Device, Matrix
 
 
-class Lots(NamedTuple):
-    """``amounts`` of pairs between ``rows`` and ``cols``, each pair at ``costs``."""
+def transport(
+    x: Matrix | None = None,
+    y: Matrix | None = None,
+    a: Array | None = None,
+    b: Array | None = None,
+    metric: Metric | None = None,
+    *,
+    cost: Matrix | None = None,
+    normalize: bool = False,
+    partial: bool = False,
+    mass: float | None = None,
+    maximize: bool = False,
+    max_cost: float | None = None,
+    min_score: float | None = None,
+    groups: Groups | None = None,
+    calipers: CaliperSpec | None = None,
+    covariance: Array | None = None,
+    warm_start: Plan | None = None,
+    seed: int | None = None,
+    device: Device = None,
+    threads: int | None = None,
+    time_limit: float | None = None,
+    progress: bool | None = None,
+    distributed: bool = False,
+) -> Plan:
+    """Move the mass ``a`` at the points ``x`` to the mass ``b`` at ``y`` at the least total cost.
 
-    rows: np.ndarray
-    cols: np.ndarray
-    amounts: np.ndarray
-    costs: np.ndarray
+    The answer is exact, has no cap on its steps, and needs memory linear in the two sides.
 
-    @classmethod
-    def none(cls) -> "Lots":
-        return cls(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+    Args:
+        x, y: The two sets of points, as for ``match``.
+        a, b: A weight for each point. By default they are equal, with a total of 1. The two totals
+            must agree up to rounding, unless one of the next three options is given.
+        metric: As for ``match``, and by default ``"sqeuclidean"``.
+        cost: In the place of points, a dense or sparse matrix of costs, as for ``assign``.
+        normalize: Scale each side's weights to a total of 1.
+        partial: Move as much as possible: the smaller total, or less if pairs are forbidden.
+        mass: Move exactly this much, from wherever to wherever is cheapest.
+        max_cost: Forbid dearer pairs. Like ``min_score``, ``groups`` and ``calipers``, it does not
+            imply ``partial``: mass that cannot move is an error unless that is given.
 
-    @classmethod
-    def join(cls, parts: "list[Lots]") -> "Lots":
-        return cls(*(np.concatenate(arrays) for arrays in zip(cls.none(), *parts, strict=True)))
+    The other arguments are those of ``match``.
 
-    def select(self, index: Index) -> "Lots":
-        return Lots(*(array[index] for array in self))
+    Raises:
+        InfeasibleError: If the allowed pairs cannot carry the mass that must move.
 
-    def transposed(self) -> "Lots":
-        return Lots(self.cols, self.rows, self.amounts, self.costs)
-
-    def within(self, rows: np.ndarray, cols: np.ndarray) -> "Lots":
-        """Renumber the lots of a part whose members are ``rows`` and ``cols`` of the whole."""
-        return Lots(rows[self.rows], cols[self.cols], self.amounts, self.costs)
-
-    def loads(self, n: int, m: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the number of partners of each row and of each column."""
-        return (
-            np.bincount(self.rows, self.amounts, n).astype(np.int64),
-            np.bincount(self.cols, self.amounts, m).astype(np.int64),
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Transport:
-    """Fill the places of rows and columns with pairs, at least cost.
-
-    Each place left empty costs the *ceiling* of its row or column, and ``inf`` demands that it be
-    filled. Unequal sides and priced rejection are both choices of ceilings, and a ceiling is also
-    the most that its member's dual value may be.
-
-    Attributes:
-        cost: What each pair costs.
-        supply: The places of each row, at least one.
-        capacity: The places of each column, at least one.
-        row_ceilings, col_ceilings: See above.
-        once: Whether a pair may be used only once, although both its ends have room for more.
-        guess: Duals of rows and of columns to start from, if any.
+    Example:
+        >>> plan = transport([0, 10], [1, 9], a=[3, 1], b=[2, 2], metric="euclidean")
+        >>> plan.to_sparse().toarray().tolist(), plan.total
+        ([[2.0, 1.0], [0.0, 1.0]], 12.0)
     """
-
-    cost: Cost
-    supply: np.ndarray
-    capacity: np.ndarray
-    row_ceilings: np.ndarray
-    col_ceilings: np.ndarray
-    once: bool = False
-    guess: tuple[np.ndarray, np.ndarray] | None = None
-
-    @property
-    def unit(self) -> bool:
-        """Whether every row and column has one place."""
-        return self.supply.max(initial=1) == 1 and self.capacity.max(initial=1) == 1
-
-    @property
-    def even(self) -> bool:
-        """Whether all rows have one ceiling, and columns are all filled or all free to be empty."""
-        same = (self.row_ceilings == self.row_ceilings[0]).all()
-        return bool(same and (self.closed or not self.col_ceilings.any()))
-
-    @property
-    def closed(self) -> bool:
-        """Whether the columns must be filled too, so that only differences of prices matter."""
-        return bool(self.col_ceilings[0] == np.inf)
-
-    def transposed(self) -> "Transport":
-        cost, ceilings = self.cost.transposed(), (self.col_ceilings, self.row_ceilings)
-        guess = self.guess and (self.guess[1], self.guess[0])
-        return Transport(cost, self.capacity, self.supply, *ceilings, self.once, guess)
-
-    def take(self, rows: Index, cols: Index) -> "Transport":
-        return replace(
-            self,
-            cost=self.cost.take(rows, cols),
-            supply=self.supply[rows],
-            capacity=self.capacity[cols],
-            row_ceilings=self.row_ceilings[rows],
-            col_ceilings=self.col_ceilings[cols],
-            guess=self.guess and (self.guess[0][rows], self.guess[1][cols]),
-        )
+    options, device = Options.among(locals()), choose_device(device, x, y, cost)
+    if (x is None) != (y is None) or (x is None) == (cost is None):
+        raise InputError("give either the two sides x and y, or a matrix as cost=.")
+    with Run(threads, device, time_limit, progress, distributed, "Moving", seed) as run:
+        problem = parse(cost if x is None else x, y, metric, options, run, divisible=True)
+        return cast(Plan, solve(problem, warm_start, run))
 
 
-class Solution(NamedTuple):
-    """Pairs, with duals that no pair outside them undercuts.
+def wasserstein_distance(
+    x: Array,
+    y: Array,
+    a: Array | None = None,
+    b: Array | None = None,
+    p: float = 1,
+    *,
+    device: Device = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> float:
+    """Return the exact ``p``-Wasserstein distance between two weighted sets of points.
 
-    A dual of ``-inf`` says that nothing is proved, as after a time limit.
+    The ground distance is Euclidean, and each side's weights are scaled to a total of 1, as in
+    SciPy's ``wasserstein_distance`` and ``wasserstein_distance_nd``.
+
+    Args:
+        x, y: Points ``(n, d)`` and ``(m, d)``, or one number for each.
+        a, b: Their weights, by default equal.
+        p: The power, at least 1. In several dimensions, 1 and 2 are far quicker than the others.
+
+    Example:
+        >>> wasserstein_distance([0, 1, 3], [5, 6, 8])
+        5.0
     """
+    p = real_number(p, "p", least=1)
 
-    lots: Lots
-    row_duals: np.ndarray
-    col_duals: np.ndarray
-    finished: bool = True
+    def power_of_distance(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        from scipy.spatial.distance import cdist
 
-    def transposed(self) -> "Solution":
-        return Solution(self.lots.transposed(), self.col_duals, self.row_duals, self.finished)
+        return cdist(left, right) ** p
 
-
-def overlaps(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Lay two lists of amounts side by side, and return which overlap and by how much.
-
-    >>> [part.tolist() for part in overlaps(np.array([2, 0, 3]), np.array([1, 3]))]
-    [[0, 0, 2], [0, 1, 1], [1, 1, 2]]
-    """
-    left, right = np.cumsum(left), np.cumsum(right)
-    ends = np.sort(np.concatenate([left, right]), kind="stable")
-    ends = ends[ends <= min(left.max(initial=0), right.max(initial=0))]
-    amounts = np.diff(ends, prepend=0)
-    ends, amounts = ends[amounts > 0], amounts[amounts > 0]
-    return np.searchsorted(left, ends), np.searchsorted(right, ends), amounts
+    on_line = np.ndim(x) == 1 or np.shape(x)[1:] == (1,)
+    # On a line every power has the same optimal plan, the sorted one.
+    metric: Metric = (
+        "sqeuclidean" if p == 2 or on_line else "euclidean" if p == 1 else power_of_distance
+    )
+    running: dict[str, Any] = {"device": device, "threads": threads, "progress": progress}
+    plan = transport(x, y, a, b, metric, normalize=True, **running)
+    costs = plan.costs ** (p / 2) if metric == "sqeuclidean" else plan.costs
+    return float(np.average(costs, weights=plan.masses) ** (1 / p))

@@ -9,7 +9,7 @@ from matchless.cli.problems import Problem
 from matchless.cli.wording import FlagWording
 
 if TYPE_CHECKING:
-    from matchless.assignment.checker import Verification
+    from matchless.assignment.verify import Verification
 
 _UNITS = {
     "sqeuclidean": "squared Euclidean distance, in {} squared",

@@ -4,13 +4,16 @@ from copy import copy
 
 import numpy as np
 
-from matchless.costs.base import Candidates, Cost, Index, positions, scan_blocks
-from matchless.costs.reading import Reading
-from matchless.costs.selection import Selection
+from matchless.costs.base import Candidates, Cost, Index, positions
+from matchless.costs.scaling import Scaling
+from matchless.costs.scans.selection import Selection
+from matchless.costs.scans.tiles import scan_blocks
 from matchless.runtime.kernel import kernel
 from matchless.runtime.run import Run
 
 _BITS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, 16: np.complex128}
+# One call reads for a few milliseconds, and its buffers stay in the cache.
+_ENTRIES_PER_CALL, _SLOTS_PER_CALL = 2**22, 2**14
 
 
 class MatrixCost(Cost):
@@ -18,26 +21,17 @@ class MatrixCost(Cost):
 
     Args:
         matrix: The entries, without NaN.
-        reading: How they become costs.
+        scaling: How they become costs.
         extent: The least and the greatest finite cost.
-        shifts: Integers to take off each row's and each column's costs, if any.
     """
 
-    def __init__(
-        self,
-        matrix: np.ndarray,
-        reading: Reading,
-        extent: tuple[float, float],
-        shifts: tuple[np.ndarray, np.ndarray] | None = None,
-    ) -> None:
-        self.matrix, self.reading, self.extent, self.shifts = matrix, reading, extent, shifts
-        self.shape = matrix.shape
+    storage = "dense"
+
+    def __init__(self, matrix: np.ndarray, scaling: Scaling, extent: tuple[float, float]) -> None:
+        self.matrix, self.scaling, self.extent, self.shape = matrix, scaling, extent, matrix.shape
         self.rows, self.cols = np.arange(self.shape[0]), np.arange(self.shape[1])
         self._in_order = (True, True)  # Whether all rows, and all columns, stand as in `matrix`.
-
-    def _read(self, entries: np.ndarray, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        shifts = None if self.shifts is None else self.shifts[0][rows] + self.shifts[1][cols]
-        return self.reading(entries, shifts)
+        self.tile_width = _tile_width(matrix)
 
     def block(self, rows: Index, cols: Index) -> np.ndarray:
         at_rows, at_cols = self.rows[rows], self.cols[cols]
@@ -49,11 +43,10 @@ class MatrixCost(Cost):
             source: np.ndarray = self.matrix.view(_BITS[self.matrix.itemsize])
             source.flags.writeable = False
             _gather(source, at_rows.copy(), at_cols.copy(), entries.view(source.dtype))
-        return self._read(entries, at_rows[:, None], at_cols)
+        return self.scaling(entries)
 
     def pairs(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        rows, cols = self.rows[rows], self.cols[cols]
-        return self._read(self.matrix[rows, cols], rows, cols)
+        return self.scaling(self.matrix[self.rows[rows], self.cols[cols]])
 
     def take(self, rows: Index, cols: Index) -> "MatrixCost":
         part = copy(self)
@@ -70,7 +63,7 @@ class MatrixCost(Cost):
         flipped = copy(self)
         flipped.matrix, flipped.rows, flipped.cols = self.matrix.T, self.cols, self.rows
         flipped.shape, flipped._in_order = self.shape[::-1], self._in_order[::-1]
-        flipped.shifts = self.shifts and self.shifts[::-1]
+        flipped.tile_width = _tile_width(flipped.matrix)
         return flipped
 
     def floor(self, run: Run) -> float:
@@ -80,12 +73,8 @@ class MatrixCost(Cost):
         if not self.forbids:
             return self
         relaxed = copy(self)
-        relaxed.reading, relaxed.forbids = self.reading._replace(stand_in=self.extent[1]), False
+        relaxed.scaling, relaxed.forbids = self.scaling._replace(stand_in=self.extent[1]), False
         return relaxed
-
-    def _width(self, usual: int) -> int:
-        by_row = abs(self.matrix.strides[1]) <= abs(self.matrix.strides[0])
-        return 4096 if by_row else 512
 
     def scan(
         self,
@@ -93,22 +82,27 @@ class MatrixCost(Cost):
         prices: np.ndarray,
         k: int,
         run: Run,
-        blur: float = 0.0,
+        tie: float = 0.0,
         precise: bool = False,
     ) -> Candidates:
         matrix = self.matrix
-        plain = self.reading == Reading() and matrix.dtype in ("f4", "f8") and self._in_order[1]
+        plain = self.scaling == Scaling() and matrix.dtype in ("f4", "f8") and self._in_order[1]
         if not (plain and matrix.flags.c_contiguous and matrix.flags.aligned):
-            return super().scan(rows, prices, k, run, blur)
+            return super().scan(rows, prices, k, run, tie)
 
         def scan(block: np.ndarray) -> tuple[np.ndarray, ...]:
             run.check()
-            selection = Selection(block, k, blur, np.float64)
+            selection = Selection(block, k, tie, np.float64)
             selection.fold(matrix, prices, 0, picks=self.rows[block])
             return selection.finish()
 
-        size = max(min(2**22 // len(prices), 2**14 // k), 1)
+        size = max(min(_ENTRIES_PER_CALL // len(prices), _SLOTS_PER_CALL // k), 1)
         return Candidates(*scan_blocks(scan, rows, size, run))
+
+
+def _tile_width(matrix: np.ndarray) -> int:
+    """Return a width at which a tile reads whole cache lines, whichever way the matrix lies."""
+    return 4096 if abs(matrix.strides[1]) <= abs(matrix.strides[0]) else 512
 
 
 @kernel

@@ -1,31 +1,39 @@
 """From a user's two collections and a metric to a cost."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from matchless.costs.base import Cost
-from matchless.costs.distances import CITY, DOT, ROOT, SQUARE, Calipers, Rule
+from matchless.costs.distances import ARC, CITYBLOCK, DOT, EUCLIDEAN, SQUARED, Calipers, Formula
+from matchless.costs.function import CostFunction, FunctionCost
 from matchless.costs.given import canonical_csr, is_sparse
-from matchless.costs.tiled import FunctionCost, SparseRowCost
+from matchless.costs.scaling import Scaling
+from matchless.costs.sparse_rows import SparseRowCost
 from matchless.costs.vectors import VectorCost
 from matchless.runtime.checks import finite_array, real_array, real_number
-from matchless.runtime.errors import InputError, InputTypeError
+from matchless.runtime.errors import InputError, InputTypeError, Option
 from matchless.runtime.threads import serial_blas
+from matchless.runtime.types import Array
 
-Metric = str | Callable[[Any, Any], Any]
+Metric = str | CostFunction
+CaliperSpec = Mapping[Hashable, float] | Sequence[tuple[Array, Array, float]]
+EARTH_RADIUS = 6371.0088  # The mean radius in kilometres, as the IUGG defines it.
 
 # Between unit vectors, 1 - cos is half the squared distance, which is exact near zero too.
 METRICS = {
-    "sqeuclidean": Rule(SQUARE, 1.0),
-    "euclidean": Rule(ROOT, 1.0),
-    "cosine": Rule(SQUARE, 0.5),
-    "dot": Rule(DOT, -1.0),
-    "cityblock": Rule(CITY, 1.0),
-    "mahalanobis": Rule(ROOT, 1.0),
+    "sqeuclidean": Formula(SQUARED, 1.0),
+    "euclidean": Formula(EUCLIDEAN, 1.0),
+    "cosine": Formula(SQUARED, 0.5),
+    "dot": Formula(DOT, -1.0),
+    "cityblock": Formula(CITYBLOCK, 1.0),
+    "mahalanobis": Formula(EUCLIDEAN, 1.0),
+    "haversine": Formula(ARC, EARTH_RADIUS),
 }
 _LARGEST = 1e140  # Squares, and sums of them, must stay within float64.
+_ASYMMETRY = 1e-6  # A correlation matrix that was stored in float32 is wrong by less than this.
+_NO_VARIANCE = 1e-12  # What rounding leaves, for each column, along a direction that is constant.
 
 
 def metric_cost(
@@ -33,22 +41,34 @@ def metric_cost(
     y: Any,
     metric: Metric,
     maximize: bool = False,
-    limit: float = np.inf,
-    covariance: Any = None,
-    calipers: Any = None,
+    limit: float | None = None,
+    covariance: Array | None = None,
+    calipers: CaliperSpec | None = None,
 ) -> Cost:
-    """Check the arguments of ``match``, and return the cost to minimise."""
+    """Check the arguments of ``match``, and return the cost to minimise.
+
+    ``limit`` is the greatest cost that is allowed or, under ``maximize``, the least score.
+    """
     if not callable(metric) and (not isinstance(metric, str) or metric not in METRICS):
         raise InputError(
-            f"metric must be a function or one of {', '.join(METRICS)}, but is {metric!r}."
+            "{option} must be a function or one of {known}, but is {metric!r}.",
+            option=Option("metric"),
+            known=", ".join(METRICS),
+            metric=metric,
         )
     if covariance is not None and metric != "mahalanobis":
-        raise InputError("covariance has a meaning only with metric='mahalanobis'.")
+        raise InputError(
+            "{option} has a meaning only with {metric}.",
+            option=Option("covariance"),
+            metric=Option("metric", "mahalanobis"),
+        )
     y, names = _align(x, y)
     x, y = _side(x, "x", callable(metric)), _side(y, "y", callable(metric))
     sign = -1.0 if maximize else 1.0
     if callable(metric):
-        return FunctionCost(metric, x, y, sign, limit, _calipers(calipers, x, y, names))
+        return FunctionCost(
+            metric, x, y, Scaling(sign, limit=limit), _calipers(calipers, x, y, names)
+        )
     if x.shape == (0, 1) or y.shape == (0, 1):  # An empty list has no width of its own.
         x, y = (
             side if side.shape[0] else np.empty((0, max(x.shape[1], y.shape[1]))) for side in (x, y)
@@ -61,18 +81,24 @@ def metric_cost(
     if not x.shape[1] and x.shape[0] and y.shape[0]:
         raise InputError("x and y have no columns to compare.")
     limits = _calipers(calipers, x, y, names)
-    rule = Rule(METRICS[metric].kind, sign * METRICS[metric].factor, limit)
+    formula = Formula(
+        METRICS[metric].kind,
+        sign * METRICS[metric].factor,
+        np.inf if limit is None else sign * limit,
+    )
     if is_sparse(x) or is_sparse(y):
-        return _sparse_cost(x, y, metric, rule, limits)
-    if metric not in ("dot", "cosine") and x.dtype.kind in "iu" and x.size and y.size:
+        return _sparse_cost(x, y, metric, formula, limits)
+    if metric not in ("dot", "cosine", "haversine") and x.dtype.kind in "iu" and x.size and y.size:
         x, y = _near_zero(x, y)
     dtype = np.float32 if x.dtype == y.dtype == np.float32 else np.float64
     x, y = np.ascontiguousarray(x, dtype), np.ascontiguousarray(y, dtype)
     if metric == "cosine":
         x, y = _unit(x, "x"), _unit(y, "y")
+    elif metric == "haversine":
+        x, y = _on_sphere(x, "x"), _on_sphere(y, "y")
     elif metric == "mahalanobis":
         x, y = _whiten(x, y, covariance)
-    return VectorCost(x, y, rule, limits)
+    return VectorCost(x, y, formula, limits)
 
 
 def _align(x: Any, y: Any) -> tuple[Any, list[Any]]:
@@ -110,10 +136,10 @@ def _side(values: Any, name: str, opaque: bool) -> Any:
     return array
 
 
-def _refuse(place: str, value: float) -> None:
+def _refuse(where: str, value: float) -> None:
     found = "NaN" if np.isnan(value) else value
     raise InputError(
-        f"{place} is {found}; every value must be finite and at most {_LARGEST:g} in size."
+        f"{where} is {found}; every value must be finite and at most {_LARGEST:g} in size."
     )
 
 
@@ -139,6 +165,31 @@ def _unit(points: np.ndarray, name: str) -> np.ndarray:
     return points
 
 
+def _on_sphere(degrees: np.ndarray, name: str) -> np.ndarray:
+    """Return latitudes and longitudes as unit vectors, which have no poles and no date line."""
+    if not len(degrees):
+        return np.empty((0, 3))
+    if degrees.shape[1] != 2:
+        raise InputError(
+            "{metric} needs two columns, latitude and longitude, but {name} has {count}.",
+            metric=Option("metric", "haversine"),
+            name=name,
+            count=degrees.shape[1],
+        )
+    for column, (noun, most) in enumerate((("latitude", 90), ("longitude", 360))):
+        if len(outside := np.flatnonzero(np.abs(degrees[:, column]) > most)):
+            raise InputError(
+                f"row {outside[0]} of {name} has the {noun} {degrees[outside[0], column]:g}, "
+                f"outside ±{most} degrees. Latitude comes first: are the two columns swapped?"
+            )
+    latitude, longitude = degrees.astype(np.float64).T
+    # Each place gets one vector, also where it has several names, as the poles and 180° E have.
+    radius = np.sin(np.radians(90 - np.abs(latitude)))
+    longitude = np.radians(longitude - 360 * np.floor(longitude / 360 + 0.5))
+    axes = radius * np.cos(longitude), radius * np.sin(longitude), np.sin(np.radians(latitude))
+    return np.stack(axes, axis=1) + 0.0
+
+
 def _whiten(x: np.ndarray, y: np.ndarray, covariance: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return both sides in coordinates whose Euclidean distance is the Mahalanobis distance."""
     d = x.shape[1]
@@ -158,22 +209,24 @@ def _whiten(x: np.ndarray, y: np.ndarray, covariance: Any) -> tuple[np.ndarray, 
         scales[scales == 0] = np.inf
         correlation = matrix / scales / scales[:, None]
         variances, axes = np.linalg.eigh(correlation)
-        if variances[0] < -1e-6 or not np.allclose(correlation, correlation.T, atol=1e-6):
+        if variances[0] < -_ASYMMETRY or not np.allclose(
+            correlation, correlation.T, atol=_ASYMMETRY
+        ):
             raise InputError(
                 "covariance must be symmetric, with no negative variance in any direction."
             )
-        varied = variances > 1e-12 * d  # Columns that repeat others add nothing.
+        varied = variances > _NO_VARIANCE * d  # Columns that repeat others add nothing.
         if not varied.any():
             raise InputError("the Mahalanobis distance is undefined, since no column varies.")
         transform = axes[:, varied] / np.sqrt(variances[varied]) / scales[:, None]
         return x @ transform, y @ transform
 
 
-def _sparse_cost(x: Any, y: Any, metric: str, rule: Rule, calipers: Calipers) -> Cost:
+def _sparse_cost(x: Any, y: Any, metric: str, formula: Formula, calipers: Calipers) -> Cost:
     from scipy.sparse import csr_array
 
-    if metric == "mahalanobis":
-        raise InputError("metric='mahalanobis' needs dense rows; convert them with .toarray().")
+    if metric in ("mahalanobis", "haversine"):
+        raise InputError(f"metric={metric!r} needs dense rows; convert them with .toarray().")
     x, y = (csr_array(side, dtype=np.float64) for side in (x, y))
     used = np.unique(np.r_[x.indices, y.indices])  # Hashed features can number billions.
     x, y = (
@@ -183,27 +236,27 @@ def _sparse_cost(x: Any, y: Any, metric: str, rule: Rule, calipers: Calipers) ->
         for s in (x, y)
     )
     if metric != "cosine":
-        return SparseRowCost(x, y, rule, 0.0, calipers)
+        return SparseRowCost(x, y, formula, 0.0, calipers)
     for side, name in ((x, "x"), (y, "y")):
         lengths = np.sqrt(side.power(2).sum(axis=1))
         _check_lengths(lengths, name)
         side.data = side.data / np.repeat(lengths, np.diff(side.indptr))
-    sign = 2 * rule.factor
-    return SparseRowCost(x, y, Rule(DOT, -sign, rule.limit), sign, calipers)
+    sign = 2 * formula.factor
+    return SparseRowCost(x, y, Formula(DOT, -sign, formula.limit), sign, calipers)
 
 
 def _calipers(calipers: Any, x: Any, y: Any, names: list[Any]) -> Calipers:
     if isinstance(calipers, Mapping):
-        places = [_column(key, min(x.shape[1], y.shape[1]), names) for key in calipers]
+        columns = [_column(key, min(x.shape[1], y.shape[1]), names) for key in calipers]
         calipers = [
             (
                 *(
-                    side[:, [place]].toarray()[:, 0] if is_sparse(side) else side[:, place]
+                    side[:, [where]].toarray()[:, 0] if is_sparse(side) else side[:, where]
                     for side in (x, y)
                 ),
                 width,
             )
-            for place, width in zip(places, calipers.values(), strict=True)
+            for where, width in zip(columns, calipers.values(), strict=True)
         ]
     if calipers is None:
         calipers = []

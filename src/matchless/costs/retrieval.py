@@ -1,32 +1,33 @@
 """The largest inner products of each query, through the solver's scan."""
 
-from typing import Any
-
 import numpy as np
 
+from matchless.costs.base import batches, doubled_to
 from matchless.costs.given import canonical_csr
 from matchless.costs.metrics import metric_cost
 from matchless.runtime.checks import whole_number
 from matchless.runtime.devices import choose_device
 from matchless.runtime.errors import InputError
 from matchless.runtime.run import Run
-from matchless.runtime.threads import spans
+from matchless.runtime.types import Device, Matrix, Sparse
+
+_SPARE = 4  # A few more items than needed keep a rough bound clear of the last one.
 
 
 def top_k(
-    queries: Any,
-    items: Any,
+    queries: Matrix,
+    items: Matrix,
     k: int,
     *,
-    exclude: Any = None,
-    device: Any = None,
+    exclude: Sparse | None = None,
+    device: Device = None,
     threads: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the ids and scores of each query's ``k`` best items, best first, ``(queries, k)``.
 
     Args:
         queries, items: Vectors of one width.
-        k: How many to return. Places that cannot be filled hold the id -1 and the score ``-inf``.
+        k: How many to return. Slots that cannot be filled hold the id -1 and the score ``-inf``.
         exclude: A SciPy sparse matrix, queries × items, whose stored entries are left out.
         device, threads: How to run.
 
@@ -51,7 +52,7 @@ def top_k(
 
     def fill(rows: np.ndarray, length: int, run: Run, precise: bool) -> np.ndarray:
         """Rank from lists of ``length``, and return the rows that they leave unproved."""
-        cols, costs, bounds = cost.scan(rows, prices, min(length, m), run, precise=precise)
+        cols, costs, bounds = cost.scan(rows, prices, length, run, precise=precise)
         pairs = rows[:, None] * m + cols
         costs[keys[np.searchsorted(keys, pairs)] == pairs] = np.inf
         order = np.lexsort((cols, costs))[:, :k]
@@ -62,10 +63,7 @@ def top_k(
 
     with Run(threads, device) as run:
         # A list as long as k plus the excluded items always holds the answer.
-        lengths = 1 << np.ceil(np.log2(k + hidden + 4)).astype(int)
-        for length in np.unique(lengths).tolist():
-            alike = np.flatnonzero(lengths == length)
-            for span in spans(len(alike), max(2**20 // length, 1)):
-                if len(undecided := fill(alike[span], length, run, precise=False)):
-                    fill(undecided, length, run, precise=True)
+        for rows, length in batches(np.arange(n), doubled_to(k + hidden + _SPARE, 1), m):
+            if len(undecided := fill(rows, length, run, precise=False)):
+                fill(undecided, length, run, precise=True)
     return ids, scores

@@ -4,40 +4,65 @@ from typing import Any
 
 import numpy as np
 
-from matchless.costs.base import Candidates, Cost, Index, positions, scan_tiles
-from matchless.costs.distances import CITY, DOT, ROOT, SQUARE, Calipers, Rule, list_costs
-from matchless.costs.products import ProductScan
-from matchless.costs.tree import TreeScan
+from matchless.costs.base import Candidates, Cost, Index, positions
+from matchless.costs.distances import (
+    ARC,
+    CITYBLOCK,
+    DOT,
+    EUCLIDEAN,
+    SQUARED,
+    Calipers,
+    Formula,
+    Geometry,
+    list_costs,
+)
+from matchless.costs.scans.products import ProductScan
+from matchless.costs.scans.tiles import scan_tiles
+from matchless.costs.scans.tree import TreeScan
+from matchless.runtime.extras import require
 from matchless.runtime.kernel import kernel
+from matchless.runtime.rounding import TIE
 from matchless.runtime.run import Run
-from matchless.runtime.threads import serial_blas, spans
+from matchless.runtime.threads import spans
 
-_TREE_DIMENSIONS = 12
-_SKETCH_DIMENSIONS = 8
+# These were set on the `vectors`, `clouds` and `geometries` benchmarks.
+_TREE_DIMENSIONS = 12  # Above this a tree opens most of its leaves, unless a caliper prunes it.
+_DIRECT_WORK = 2**16  # Up to this many terms, plain sums are done before a quicker scan is ready.
+_DIRECT_TILE = (16, 1024)
+_TRIAL_ROWS, _WORTH_A_TRIAL = 32, 512  # A trial of the tree is a small part of such a scan.
+_TERMS_PER_TASK = 2**15  # Exact costs go to the threads in about a tenth of a millisecond each.
+# A rough scan leaves a row undecided if its bound does not clear this part of its list's depth.
+SHALLOW = 1 / 8
+# A scan that leaves most of at least this many rows undecided is not tried again.
+ENOUGH_TO_JUDGE = 256
 
 
 class VectorCost(Cost):
     """The cost between rows of ``x`` and of ``y``, which are both float32 or both float64."""
 
+    geometry: Geometry
+
     def __init__(
-        self, x: np.ndarray, y: np.ndarray, rule: Rule, calipers: Calipers | None = None
+        self, x: np.ndarray, y: np.ndarray, formula: Formula, calipers: Calipers | None = None
     ) -> None:
-        self.x, self.y = (np.ascontiguousarray(points).view() for points in (x, y))
-        self.x.flags.writeable = self.y.flags.writeable = False
-        self.rule, self.shape = rule, (len(x), len(y))
-        self.calipers = Calipers.none(*self.shape) if calipers is None else calipers
-        self.forbids = rule.limit < np.inf or len(self.calipers.widths) > 0
-        self.local = x.shape[1] <= _TREE_DIMENSIONS
+        x, y = (np.ascontiguousarray(points).view() for points in (x, y))
+        x.flags.writeable = y.flags.writeable = False
+        self.shape = (len(x), len(y))
+        calipers = Calipers.none(*self.shape) if calipers is None else calipers
+        formula = Formula(int(formula.kind), float(formula.factor), float(formula.limit))
+        self.geometry = Geometry(x, y, formula, calipers)
+        self.forbids = formula.limit < np.inf or len(calipers.widths) > 0
+        self.low_dimensional = x.shape[1] <= _TREE_DIMENSIONS
         self._scans: dict[str, Any] = {}
         self._skipped = 0  # How many scans, from the roughest, have proved too rough.
         self._tree_pays = True
 
     def _fill(self, rows: np.ndarray, cols: np.ndarray, costs: np.ndarray) -> np.ndarray:
-        list_costs(self.x, self.y, *self.rule, *self.calipers, rows, cols, costs)
+        list_costs(self.geometry, rows, cols, costs)
         return costs
 
     def block(self, rows: Index, cols: Index) -> np.ndarray:
-        rows, cols = positions(rows, len(self.x)), positions(cols, len(self.y))
+        rows, cols = positions(rows, self.shape[0]), positions(cols, self.shape[1])
         return self._fill(rows, cols.astype(np.int32)[None], np.zeros((len(rows), len(cols))))
 
     def pairs(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
@@ -45,41 +70,24 @@ class VectorCost(Cost):
         return self._fill(rows, cols.astype(np.int32)[:, None], np.zeros((len(rows), 1)))[:, 0]
 
     def take(self, rows: Index, cols: Index) -> "VectorCost":
-        return VectorCost(self.x[rows], self.y[cols], self.rule, self.calipers.take(rows, cols))
+        x, y, formula, calipers = self.geometry
+        return VectorCost(x[rows], y[cols], formula, calipers.take(rows, cols))
 
     def transposed(self) -> "VectorCost":
-        return VectorCost(self.y, self.x, self.rule, self.calipers.transposed())
-
-    def column_minima(self, duals: np.ndarray, run: Run) -> np.ndarray:
-        # In many dimensions a minimum over a sample is mostly noise; a mean of a few is steadier.
-
-        k = 1 if self.local else min(4, len(self.x))
-        found = self.transposed().scan(np.arange(len(self.y)), -duals, k, run)
-        return (found.costs - duals[found.cols]).mean(1)
+        x, y, formula, calipers = self.geometry
+        return VectorCost(y, x, formula, calipers.transposed())
 
     def floor(self, run: Run) -> float:
-        kind, factor, _ = self.rule
+        x, y, (kind, factor, _), _ = self.geometry
         if kind != DOT and factor > 0:
             return 0.0
-        a, b = (np.maximum(p.max(0), -p.min(0)).astype(float) for p in (self.x, self.y))
-        reach = a @ b if kind == DOT else (a + b).sum() ** (2 if kind == SQUARE else 1)
+        a, b = (np.maximum(p.max(0), -p.min(0)).astype(float) for p in (x, y))
+        reach = a @ b if kind == DOT else (a + b).sum() ** (2 if kind == SQUARED else 1)
         return -2 * abs(factor) * float(reach)
 
     def relaxed(self) -> "VectorCost":
-        return (
-            VectorCost(self.x, self.y, self.rule._replace(limit=np.inf)) if self.forbids else self
-        )
-
-    def points(self, run: Run) -> tuple[np.ndarray, np.ndarray]:
-        if not len(self.calipers.widths):
-            return self.x, self.y
-        return np.c_[self.x, self.calipers.left.T], np.c_[self.y, self.calipers.right.T]
-
-    def sketch(self) -> tuple[np.ndarray, np.ndarray]:
-        if self.local:
-            return self.x, self.y
-        with serial_blas():
-            return _main_directions(self.x), _main_directions(self.y)
+        x, y, formula, _ = self.geometry
+        return VectorCost(x, y, formula._replace(limit=np.inf)) if self.forbids else self
 
     def scan(
         self,
@@ -87,61 +95,66 @@ class VectorCost(Cost):
         prices: np.ndarray,
         k: int,
         run: Run,
-        blur: float = 0.0,
+        tie: float = 0.0,
         precise: bool = False,
     ) -> Candidates:
-        if not precise:
-            names = self._choose(rows, prices, k, run, blur)
-        else:  # In so few dimensions the tree's sums are the exact costs, to the bit.
-            exact_tree = "tree" in self._scans and self.x.shape[1] < 8 and self.rule.limit == np.inf
-            names = ["tree" if exact_tree else "direct"]
-        return self._escalate(names, rows, prices, k, run, blur)
+        if precise:
+            tree = self._scans.get("tree")
+            names = ["tree" if tree and tree.is_exact else "direct"]
+        else:
+            names = self._choose(rows, prices, k, run, tie)
+        return self._escalate(names, rows, prices, k, run, tie)
 
     def _choose(
-        self, rows: np.ndarray, prices: np.ndarray, k: int, run: Run, blur: float
+        self, rows: np.ndarray, prices: np.ndarray, k: int, run: Run, tie: float
     ) -> list[str]:
         """Return the scans to try, from the quickest to one that is exact."""
-        (m, d), rule = self.y.shape, self.rule
-        if len(rows) * m * (d + 4) < 2**16:
+        (m, d), formula = self.geometry.y.shape, self.geometry.formula
+        if len(rows) * m * (d + 4) < _DIRECT_WORK:
             return ["direct"]
-        rough = [] if rule.kind == CITY else ["float32", "float64"]
-        if run.device != "cpu":
+        rough = [] if formula.kind in (CITYBLOCK, ARC) else ["float32", "float64"]
+        if run.device != "cpu" and formula.kind != ARC:
             rough = ["gpu"]
-        if not (self.local and d and (rule.factor > 0 or rule.kind not in (ROOT, CITY))):
+        has_tree = formula.kind in (SQUARED, DOT) or formula.is_distance
+        if not (self.low_dimensional and d and has_tree):
             return [*rough, "direct"][min(self._skipped, len(rough)) :]
-        if len(rows) >= 512:
+        if rough and len(rows) >= _WORTH_A_TRIAL:
             tree = self.scanner("tree", run)
-            tree.scan(rows[:: len(rows) // 32], prices, k, run, blur)
-            # Rough nanoseconds for one row.
-            per_pair = (0.1 + 0.01 * d) * (3 if self.forbids or rule.kind == ROOT else 1)
-            per_pair = per_pair if run.device == "cpu" else per_pair / 30
-            self._tree_pays = tree.visits * (20 + 5 * d) < 2000 + m * per_pair
+            tree.scan(rows[:: len(rows) // _TRIAL_ROWS], prices, k, run, tie)
+            self._tree_pays = tree.visits * (20 + 5 * d) < self._product_nanoseconds(run)
         return ["tree"] if self._tree_pays or self._skipped else [*rough[:1], "tree"]
+
+    def _product_nanoseconds(self, run: Run) -> float:
+        """Return about how long products take for one row. A tree's node takes 20 + 5 d."""
+        m, d = self.geometry.y.shape
+        needs_second_pass = self.forbids or self.geometry.formula.kind == EUCLIDEAN
+        per_pair = (0.1 + 0.01 * d) * (3 if needs_second_pass else 1)
+        return 2000 + m * (per_pair if run.device == "cpu" else per_pair / 30)
 
     def scanner(self, name: str, run: Run) -> Any:
         """Return the scan of that name, which is built on first use."""
         if name not in self._scans:
-            problem = (self.x, self.y, self.rule, self.calipers)
             if name == "tree":
-                self._scans[name] = TreeScan(*problem, run)
+                self._scans[name] = TreeScan(self.geometry, run)
             elif name == "gpu":
-                from matchless.costs.gpu.scan import GpuScan
+                require("triton")
+                from matchless.costs.scans.gpu import GpuScan
 
-                self._scans[name] = GpuScan(*problem, run)
+                self._scans[name] = GpuScan(self.geometry, run)
             else:
-                self._scans[name] = ProductScan(*problem, np.dtype(name).type, run)
+                self._scans[name] = ProductScan(self.geometry, np.dtype(name).type, run)
         return self._scans[name]
 
     def _escalate(
-        self, names: list[str], rows: np.ndarray, prices: np.ndarray, k: int, run: Run, blur: float
+        self, names: list[str], rows: np.ndarray, prices: np.ndarray, k: int, run: Run, tie: float
     ) -> Candidates:
         """Scan by the first of ``names``, and pass on the rows that its margin leaves undecided."""
         name, *finer = names
         if name == "direct":
-            return Candidates(*scan_tiles(self.block, rows, prices, k, run, blur, (16, 1024)))
-        answer = self.scanner(name, run).scan(rows, prices, k, run, blur)
+            return Candidates(*scan_tiles(self.block, rows, prices, k, run, tie, _DIRECT_TILE))
+        answer = self.scanner(name, run).scan(rows, prices, k, run, tie)
         if answer is None:
-            return self._escalate(finer, rows, prices, k, run, blur)
+            return self._escalate(finer, rows, prices, k, run, tie)
         found = Candidates(*answer)
         undecided = np.zeros(len(rows), bool)
 
@@ -149,15 +162,14 @@ class VectorCost(Cost):
             cols, costs, bounds = (array[span] for array in found)
             if name != "gpu":
                 self._fill(rows[span], cols, costs)
-            if finer and blur < np.inf:
-                _flag_shallow(cols, costs, bounds, prices, blur, undecided[span])
+            if finer and tie < np.inf:
+                _flag_shallow(cols, costs, bounds, prices, tie, undecided[span])
 
-        run.map(complete, spans(len(rows), max(2**15 // k // (1 + self.x.shape[1] // 16), 1)))
+        terms = k * (1 + self.geometry.x.shape[1] // 16)
+        run.map(complete, spans(len(rows), max(_TERMS_PER_TASK // terms, 1)))
         if undecided.any():
-            self._skipped += len(rows) >= 256 and undecided.mean() > 0.5
-            better = self._escalate(finer, rows[undecided], prices, k, run, blur)
-            for array, values in zip(found, better, strict=True):
-                array[undecided] = values
+            self._skipped += len(rows) >= ENOUGH_TO_JUDGE and undecided.mean() > 0.5
+            found.overwrite(undecided, self._escalate(finer, rows[undecided], prices, k, run, tie))
         return found
 
 
@@ -167,26 +179,15 @@ def _flag_shallow(
     costs: np.ndarray,
     bounds: np.ndarray,
     prices: np.ndarray,
-    blur: float,
+    tie: float,
     flags: np.ndarray,
 ) -> None:
-    """Flag the rows whose bound does not clear the first eighth of their list's depth."""
+    """Flag the rows whose bound lies too near to their best value to be of use."""
     for r in range(len(bounds)):
         best, worst, size = np.inf, -np.inf, 0.0
-        for place in range(cols.shape[1]):
-            if costs[r, place] < np.inf:
-                value = costs[r, place] + prices[cols[r, place]]
-                best, worst, size = min(best, value), max(worst, value), abs(costs[r, place])
-        depth = (worst - best) / 8 if best < np.inf else 0.0
-        flags[r] = bounds[r] + 2 * blur + 2.0**-47 * size < best + depth
-
-
-def _main_directions(points: np.ndarray) -> np.ndarray:
-    """Project ``points`` on about their principal axes, found from a sample."""
-    sample = points[:: max(len(points) // 512, 1)].astype(float)
-    sample -= sample.mean(0)
-    sample /= np.abs(sample).max() or 1
-    axes = np.random.default_rng(0).standard_normal((points.shape[1], _SKETCH_DIMENSIONS))
-    for _ in range(3):
-        axes = np.linalg.qr(sample.T @ (sample @ axes))[0]
-    return points @ (axes / points.shape[1]).astype(points.dtype)
+        for slot in range(cols.shape[1]):
+            if costs[r, slot] < np.inf:
+                value = costs[r, slot] + prices[cols[r, slot]]
+                best, worst, size = min(best, value), max(worst, value), abs(costs[r, slot])
+        depth = (worst - best) * SHALLOW if best < np.inf else 0.0
+        flags[r] = bounds[r] + 2 * tie + TIE * size < best + depth

@@ -86,6 +86,15 @@ class Run(Workers):
         """Return the time until the deadline, which is infinite without a limit."""
         return self.deadline - time.monotonic()
 
+    @contextmanager
+    def overtime(self, seconds: float) -> Iterator[None]:
+        """Move the deadline by ``seconds``, which may be negative, inside a ``with`` block."""
+        deadline, self.deadline = self.deadline, self.deadline + seconds
+        try:
+            yield
+        finally:
+            self.deadline = deadline
+
     def late(self) -> bool:
         """Return whether time is up. Ranks learn that together, in ``map_shared``."""
         return self.ranks == 1 and time.monotonic() > self.deadline

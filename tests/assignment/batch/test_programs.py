@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from matchless.assignment.batch import Matchings, assign_batch
-from matchless.assignment.batch.api import _rules
-from matchless.assignment.batch.problems import pack
+from matchless.assignment.batch.packing import Rules, pack
+from matchless.assignment.constraints import Options
 from tests.assignment.batch.cases import OPTIONS, check, random_batch
 from tests.triton_tools import compile_for_hopper, run_kernels
 
@@ -22,9 +22,8 @@ def launch(device, matrices, shapes=None, **options):
     if isinstance(matrices, list):
         matrices = [torch.as_tensor(matrix).to(device) for matrix in matrices]
     packed = pack(matrices if isinstance(matrices, list) else matrices.to(device), shapes)
-    defaults = {"maximize": False, "partial": False, "max_cost": None, "unmatched_cost": None}
-    solutions = gpu.solve(packed, _rules(**defaults | options))
-    results = Matchings(solutions, packed.layout, home=None)
+    solutions = gpu.solve(packed, Rules.of(Options(**options)))
+    results = Matchings(solutions, packed.layout, Options(**options), home=None)
     return [result if ok else None for result, ok in zip(results, solutions.solved, strict=True)]
 
 

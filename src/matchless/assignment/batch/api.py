@@ -1,33 +1,37 @@
 """The public call for a batch."""
 
-import math
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, cast
 
 import numpy as np
 
-from matchless.assignment.api import assign
 from matchless.assignment.batch import cpu
-from matchless.assignment.batch.problems import LONGEST_GPU_SIDE, Rules, matrices_of, pack
+from matchless.assignment.batch.packing import LONGEST_GPU_SIDE, Rules, matrices_of, pack
 from matchless.assignment.batch.results import InfeasibleProblemError, Matchings
-from matchless.assignment.dense import is_small
-from matchless.assignment.problem import Constraints, check_limit
+from matchless.assignment.constraints import Options
+from matchless.assignment.problem import parse
 from matchless.assignment.result import InfeasibleError, Matching
+from matchless.assignment.solve import solve
+from matchless.assignment.solvers.dense import is_small
 from matchless.runtime.checks import real_array
 from matchless.runtime.devices import choose_device, is_tensor
 from matchless.runtime.errors import InputError
 from matchless.runtime.extras import require
+from matchless.runtime.run import Run
 from matchless.runtime.threads import thread_count
+from matchless.runtime.types import Array, Device
 
 
 def assign_batch(
-    costs: Any,
+    costs: Array | Iterable[Array],
     maximize: bool = False,
     *,
     partial: bool = False,
     max_cost: float | None = None,
+    min_score: float | None = None,
     unmatched_cost: float | None = None,
-    shapes: Any = None,
-    device: Any = None,
+    shapes: Array | None = None,
+    device: Device = None,
     threads: int | None = None,
 ) -> Matchings:
     """Solve many assignment problems, each as ``assign`` would.
@@ -40,6 +44,7 @@ def assign_batch(
         maximize: Find the largest totals.
         partial: Make as many pairs as possible, and among those the cheapest.
         max_cost: Forbid dearer pairs. It implies ``partial``, unless ``unmatched_cost`` is given.
+        min_score: The same under ``maximize``: forbid pairs with a lower score.
         unmatched_cost: Minimise the sum of ``cost - unmatched_cost`` over the pairs made.
         shapes: For padded input, the real rows and columns of each problem, ``(b, 2)``. What lies
             beyond them is ignored.
@@ -56,11 +61,12 @@ def assign_batch(
         >>> results.col_of_row.tolist()
         [[1, 0, -1], [-1, 0, -1]]
     """
-    options = {"partial": partial, "max_cost": max_cost, "unmatched_cost": unmatched_cost}
-    rules = _rules(maximize, partial, max_cost, unmatched_cost)
-    threads = thread_count(threads)
+    options, threads = Options.among(locals()), thread_count(threads)
+    rules = Rules.of(options)
     costs = costs if hasattr(costs, "shape") or not np.iterable(costs) else list(costs)
-    tensors = [c for c in (costs if isinstance(costs, list) else [costs]) if is_tensor(c)]
+    tensors: list[Any] = [
+        c for c in (costs if isinstance(costs, list) else [costs]) if is_tensor(c)
+    ]
     device = choose_device(device, *tensors)
     matrices = matrices_of(costs, device)
     packed = pack(matrices, shapes)
@@ -71,11 +77,13 @@ def assign_batch(
         from matchless.assignment.batch import gpu
 
         solutions = gpu.solve(packed, rules)
-    results = Matchings(solutions, packed.layout, home=tensors[0].device if tensors else None)
+    results = Matchings(
+        solutions, packed.layout, options, home=tensors[0].device if tensors else None
+    )
     # This is the one wait for a GPU, and one flag a problem is all that comes back.
     for k in np.flatnonzero(~real_array(solutions.solved, "solved")).tolist():
         n, m = packed.layout[k, 1:3].tolist()
-        results._adopt(k, _alone(k, matrices[k][:n, :m], maximize, options, threads))
+        results._adopt(k, _alone(k, matrices[k][:n, :m], options, threads))
     return results
 
 
@@ -84,22 +92,12 @@ def fits(n: int, m: int, on_gpu: bool) -> bool:
     return max(n, m) <= LONGEST_GPU_SIDE if on_gpu else is_small(n, m)
 
 
-def _rules(maximize: bool, partial: bool, max_cost: Any, unmatched_cost: Any) -> Rules:
-    sign = -1.0 if maximize else 1.0
-    if not partial and max_cost is None and unmatched_cost is None:
-        return Rules(sign, False, math.inf, math.inf)
-    asked = Constraints.check((0, 0), maximize, partial, max_cost, unmatched_cost, None, None, None)
-    price = asked.price if asked.goal == "price" else math.inf
-    return Rules(sign, asked.goal == "most", float(check_limit(max_cost)), float(price))
-
-
-def _alone(k: int, cost: Any, maximize: bool, options: dict[str, Any], threads: int) -> Matching:
+def _alone(k: int, cost: Any, options: Options, threads: int) -> Matching:
     """Solve problem ``k`` with ``assign``, or raise its error with the problem's index."""
     try:
-        return assign(cost, maximize, threads=threads, progress=False, **options)
+        with Run(threads) as run:
+            return cast(Matching, solve(parse(cost, None, None, options, run), None, run))
     except InfeasibleError as error:
-        named = InfeasibleProblemError(error.rows, error.cols, error.side)
-        named.problem = k
-        raise named from None
-    except ValueError as error:
+        raise InfeasibleProblemError(error.rows, error.cols, error.side, k) from None
+    except InputError as error:
         raise InputError(f"costs[{k}]: {error}") from None

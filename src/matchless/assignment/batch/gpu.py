@@ -5,14 +5,14 @@ from contextlib import nullcontext
 import numpy as np
 import torch
 
-from matchless.assignment.batch.problems import (
+from matchless.assignment.batch.gpu_kernels import solve_problems
+from matchless.assignment.batch.packing import (
     FLOAT_LIMIT,
     INTEGER_LIMIT,
     LONGEST_GPU_SIDE,
     Packed,
     Rules,
 )
-from matchless.assignment.batch.programs import solve_problems
 from matchless.assignment.batch.results import Solutions
 
 

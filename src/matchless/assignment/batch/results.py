@@ -1,15 +1,22 @@
 """The answers of a batch: arrays for all of its problems, and each ``Matching`` on demand."""
 
-import math
 import operator
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, cast, overload
 
 import numpy as np
 
+from matchless.assignment.certificate import Audit, Duals
+from matchless.assignment.constraints import Options, matching_constraints
+from matchless.assignment.network import Flow
+from matchless.assignment.problem import Problem
+from matchless.assignment.report import prove, report
 from matchless.assignment.result import InfeasibleError, Matching
+from matchless.costs.scaling import Scaling
+from matchless.costs.sparse import SparseCost
 from matchless.runtime.devices import is_tensor
+from matchless.runtime.run import Run
 
 
 class Solutions(NamedTuple):
@@ -35,10 +42,10 @@ class Solutions(NamedTuple):
 class InfeasibleProblemError(InfeasibleError):
     """One problem of a batch is infeasible. ``problem`` is its index."""
 
-    problem: int
-
-    def __str__(self) -> str:
-        return f"costs[{self.problem}]: {super().__str__()}"
+    def __init__(self, rows: np.ndarray, cols: np.ndarray, side: str, problem: int) -> None:
+        super().__init__(rows, cols, side)
+        self.message, self.problem = f"costs[{problem}]: {self.message}", problem
+        self.args = (rows, cols, side, problem)
 
 
 class Matchings(Sequence[Matching]):
@@ -49,7 +56,10 @@ class Matchings(Sequence[Matching]):
     otherwise NumPy arrays.
     """
 
-    def __init__(self, solutions: Solutions, layout: np.ndarray, home: Any) -> None:
+    def __init__(
+        self, solutions: Solutions, layout: np.ndarray, options: Options, home: Any
+    ) -> None:
+        self._options = options
         self._solutions = solutions
         self._layout = layout
         self._home = home
@@ -110,28 +120,23 @@ class Matchings(Sequence[Matching]):
         return self._adopted[k] if k in self._adopted else self._matching(k)
 
     def _matching(self, k: int) -> Matching:
-        _, n, m, _, _, whole = self._layout[k].tolist()
-        col_of_row, pair_costs, duals, cover, price, _ = (a[k] for a in self._on_host)
-        of_cols = slice(len(col_of_row), len(col_of_row) + m)
-        (rows,) = (col_of_row >= 0).nonzero()
-        cols, costs = col_of_row[rows], pair_costs[rows].astype(np.int64 if whole else np.float64)
-        spare = np.ones(m, bool)
-        spare[cols] = False
-        total = sum(costs.tolist()) if whole else math.fsum(costs.tolist())
-        return Matching(
-            rows=rows,
-            cols=cols,
-            costs=costs,
-            total=total,
-            unmatched_rows=(col_of_row[:n] < 0).nonzero()[0],
-            unmatched_cols=spare.nonzero()[0],
-            row_duals=duals[:n].copy(),
-            col_duals=duals[of_cols].copy(),
-            gap=abs(math.fsum([-total, len(rows) * price, *duals.tolist()])),
-            optimal=True,
-            pair_price=float(price),
-            cover_rows=cover[:n].nonzero()[0],
-            cover_cols=cover[of_cols].nonzero()[0],
+        """Judge the kernel's pairs by its duals, as ``assign`` would."""
+        _, n, m, _, _, integer = self._layout[k].tolist()
+        col_of_row, pair_costs, duals, cover, price, _ = (array[k] for array in self._on_host)
+        sign, members = (
+            -1.0 if self._options.maximize else 1.0,
+            np.r_[:n, len(col_of_row) : len(col_of_row) + m],
+        )
+        rows = np.flatnonzero(col_of_row >= 0)
+        flow = Flow.of_pairs(rows, col_of_row[rows], sign * pair_costs[rows])
+        cost = SparseCost.of_pairs(flow.rows, flow.cols, flow.costs, (n, m), bool(integer))
+        constraints = matching_constraints(self._options, (n, m))
+        problem = Problem(cost, constraints, Scaling(sign), bool(integer))
+        terms = sign * np.array([duals[members], np.repeat([price, 0.0], [n, m])])
+        audit, covered = Audit(problem, constraints, flow, Run(1)), cover[members]
+        proof = prove(audit, Duals(terms, float(sign * price)))
+        return cast(
+            Matching, report(problem, audit, proof, (1 + covered[:n], 2 - covered[n:]), True)
         )
 
     def __repr__(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from matchless.assignment.cardinality import maximum_matching
+from matchless.assignment.presolve.maximum_matching import maximum_matching
 from matchless.automata.counts.alphabet import Alphabet, Corpus, Marker, Sequences, Symbol
 from matchless.automata.counts.cuts import Cuts, find_cuts
 from matchless.automata.counts.rank import numeric_rank

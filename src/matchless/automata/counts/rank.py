@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import numpy as np
 from scipy import linalg, sparse
 
-from matchless.assignment.cardinality import maximum_matching
+from matchless.assignment.presolve.maximum_matching import maximum_matching
 from matchless.automata.memory import reserve
 from matchless.runtime.threads import serial_blas, spans
 

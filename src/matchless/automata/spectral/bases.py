@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matchless.assignment.cardinality import ordered_matching
+from matchless.assignment.presolve.maximum_matching import ordered_matching
 from matchless.automata.counts.hankel import Hankel
 from matchless.runtime.checks import whole_number
 from matchless.runtime.errors import InputError, Option

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
-from matchless.assignment.cardinality import maximum_matching, vertex_cover
+from matchless.assignment.presolve.maximum_matching import maximum_matching, vertex_cover
 from matchless.automata.memory import reserve
 from matchless.runtime.errors import InputError, Option
 from matchless.runtime.kernel import summing_kernel, unsigned

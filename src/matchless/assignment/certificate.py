@@ -1,0 +1,194 @@
+"""Complementary slackness, judged pair by pair. The solver and the checker share this.
+
+Here a row's dual includes the price P that a pair earns, so that a pair's reduced cost is its cost
+less two duals. A flow is optimal if no unused pair has a negative reduced cost, no used pair has a
+positive one, and each dual suits its member's load. A row that could drop a unit must have a dual
+of at most P, and one that could add a unit at least P; for a column the same holds with zero.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from matchless.assignment.constraints import Constraints
+from matchless.assignment.network import Flow
+from matchless.assignment.problem import Problem
+from matchless.costs.derived import ReducedCost
+from matchless.runtime.rounding import (
+    EXACT_INTEGERS,
+    LARGEST_AMPLIFICATION,
+    OPTIMAL,
+    ROUNDOFF,
+    TIER_GAP,
+    distil,
+    sampled_median,
+)
+from matchless.runtime.run import Run
+
+
+class Duals(NamedTuple):
+    """A dual for each row and then each column, as the exact sum of a column of ``terms``."""
+
+    terms: np.ndarray
+    price: float
+
+    def reduced_cost(self, problem: Problem, allowance: float = 0.0) -> ReducedCost:
+        n, remainder = problem.cost.shape[0], problem.matrix and problem.matrix.remainder()
+        sides = self.terms[:, :n], self.terms[:, n:]
+        return ReducedCost(problem.cost, *sides, remainder or None, allowance)
+
+
+class Tolerances(NamedTuple):
+    """How much each used pair, and each member's condition, may be off by rounding."""
+
+    pairs: np.ndarray
+    members: np.ndarray
+
+
+class Judgement(NamedTuple):
+    """How far a flow and its duals are from complementary slackness.
+
+    Attributes:
+        gap: The objective less the duals' lower bound. No term of it is negative, so none cancels.
+        tolerance: The sum of the tolerances.
+        pair_errors, member_errors: Each used pair's reduced cost, and how far each member's dual is
+            from suiting its load.
+    """
+
+    gap: float
+    tolerance: float
+    pair_errors: np.ndarray
+    member_errors: np.ndarray
+
+
+class Audit:
+    """One flow of one problem, ready to be held against duals.
+
+    Attributes:
+        can_add, can_drop: How much load each row and then column could gain and lose.
+        feasible: Whether no member is below its minimum.
+    """
+
+    def __init__(self, problem: Problem, constraints: Constraints, flow: Flow, run: Run) -> None:
+        self.problem, self.constraints, self.flow = problem, constraints, flow
+        self.n, m = constraints.shape
+        self.loads = np.concatenate(flow.loads(self.n, m))
+        self.capacity = np.concatenate([constraints.rows.capacity, constraints.cols.capacity])
+        self.minimum = np.concatenate([constraints.rows.minimum, constraints.cols.minimum])
+        self.can_add, self.can_drop = self.capacity - self.loads, self.loads - self.minimum
+        self.feasible = bool(self.can_drop.min(initial=0) >= -constraints.leeway)
+        if constraints.volume is not None:
+            self.feasible &= abs(flow.amounts.sum() - constraints.volume) <= constraints.leeway
+        for room in (self.can_add, self.can_drop):
+            room[room <= constraints.leeway] = 0
+        self._measure_tiers(run)
+
+    def _measure_tiers(self, run: Run) -> None:
+        """Find the size by which each used pair is judged, and the mean size of its tier.
+
+        The first is its own cost, or the median of its tier if that is larger: a cost that is small
+        by chance asks for no more precision than its like.
+        """
+        sizes = np.abs(self.flow.costs)
+        ordered = np.sort(sizes[sizes > 0])
+        self._scales, self._means = sizes, np.zeros(len(sizes))
+        self.finest_scale = abs(self.problem.price) or np.inf
+        if len(ordered):
+            edges = np.r_[
+                0, np.flatnonzero(ordered[1:] / TIER_GAP > ordered[:-1]) + 1, len(ordered)
+            ]
+            tiers = np.searchsorted(ordered[edges[1:-1]], sizes, "right")
+            medians = ordered[(edges[:-1] + edges[1:]) // 2]
+            self._scales, self.finest_scale = np.maximum(sizes, medians[tiers]), medians[0]
+            self._means = (np.add.reduceat(ordered, edges[:-1]) / np.diff(edges))[tiers]
+        if len(ordered) < len(sizes):
+            if (floor := self._floor(run)) < 0:  # A pair that costs nothing could then cost less.
+                self.finest_scale = min(self.finest_scale, -floor)
+            self._scales = np.where(sizes > 0, self._scales, self.finest_scale)
+
+    def _floor(self, run: Run) -> float:
+        with run.overtime(np.inf):
+            return self.problem.cost.floor(run)
+
+    def pair_sizes(self, sizes: np.ndarray) -> np.ndarray:
+        """Return, for each used pair, the sum of its two members' ``sizes``."""
+        return sizes[self.flow.rows] + sizes[self.n + self.flow.cols]
+
+    def tolerances(self, sizes: np.ndarray, finest: bool = False) -> Tolerances:
+        """Return what rounding may explain, where the members' duals have these ``sizes``.
+
+        Args:
+            finest: Whether to judge every pair like those of the smallest tier.
+        """
+        if self.problem.exact:
+            return Tolerances(np.zeros(len(self.flow.rows)), np.zeros(len(sizes)))
+        costs, scales = np.abs(self.flow.costs), self._scales
+        if finest:
+            scales = np.minimum(scales, self.finest_scale * TIER_GAP)
+            costs = np.minimum(costs, scales)
+        duals = self.pair_sizes(sizes)
+        typical = sampled_median(costs + duals)
+        with np.errstate(over="ignore"):
+            pairs = costs + np.minimum(
+                duals + typical + self._means, LARGEST_AMPLIFICATION * scales
+            )
+            members = np.minimum(
+                sizes + typical + self._means.min(initial=np.inf if len(costs) else 0),
+                LARGEST_AMPLIFICATION * self.finest_scale,
+            )
+        return Tolerances(OPTIMAL * pairs, OPTIMAL * members)
+
+    def unresolved(self, sizes: np.ndarray, tolerances: Tolerances) -> np.ndarray:
+        """Return the used pairs for which duals of these ``sizes`` are too coarse in float64."""
+        if self.problem.exact:
+            return self.pair_sizes(sizes) > 4 * EXACT_INTEGERS
+        return ROUNDOFF * self.pair_sizes(sizes) > tolerances.pairs / 2
+
+    def judge(
+        self, duals: Duals, tolerances: Tolerances, exactly: bool, falls: np.ndarray | None = None
+    ) -> Judgement:
+        """Measure the errors of ``duals``, whose rows' part must first be lowered by ``falls``."""
+        flow, n, terms = self.flow, self.n, duals.terms
+        if exactly:
+            pair_errors = duals.reduced_cost(self.problem).reduce(flow.rows, flow.cols, flow.costs)
+        else:
+            pair_errors = flow.costs - terms[0, n + flow.cols] - terms[0, flow.rows]
+        # Under `ratio`, a row's r-th partner earns P once more for each later round.
+        last = np.zeros(len(self.loads))
+        later = self.constraints.rounds - self.loads[:n] if self.constraints.rounds > 1 else 0
+        last[:n] = duals.price * (1 + later)
+        following = last.copy()
+        following[:n] -= duals.price * (self.constraints.rounds > 1)
+        above = [
+            distil(np.r_[terms, [-gain]])[0] if exactly else terms[0] - gain
+            for gain in (last, following)
+        ]
+        if falls is not None:
+            pair_errors = pair_errors + falls[flow.rows]
+            above[0][:n] -= falls
+            above[1][:n] -= falls
+        too_high = np.where(self.can_drop > 0, np.maximum(above[0], 0), 0)
+        too_low = np.where(self.can_add > 0, np.maximum(-above[1], 0), 0)
+        pair_errors = np.maximum(pair_errors, 0)
+        with np.errstate(over="ignore"):
+            gap = pair_errors @ flow.amounts + too_high @ self.can_drop + too_low @ self.can_add
+            tolerance = tolerances.pairs @ flow.amounts
+            tolerance += tolerances.members[:n] @ np.minimum(
+                self.can_add[:n], self.capacity[n:].sum()
+            )
+        return Judgement(float(gap), float(tolerance), pair_errors, np.maximum(too_high, too_low))
+
+    def suits_levels(self, row_levels: np.ndarray, col_levels: np.ndarray) -> bool:
+        """Return whether the loads are those that the levels prove to be the best possible.
+
+        The proof also needs that no unused pair leads from a row to a column of a higher level.
+        """
+        n, rounds, flow = self.n, self.constraints.rounds, self.flow
+        full, loads = self.can_add == 0, self.loads[:n]
+        rows_suit = full[:n] | (row_levels <= rounds)
+        if rounds > 1:
+            rows_suit &= full[:n] | (loads >= row_levels - 1)
+            rows_suit &= loads <= np.maximum(row_levels, self.minimum[:n])
+        cols_suit = full[n:] | (col_levels > rounds)
+        crossing = col_levels[flow.cols] < row_levels[flow.rows]
+        return bool(rows_suit.all() and cols_suit.all() and not crossing.any())

@@ -1,0 +1,1 @@
+"""What shrinks, splits or prices a problem before the search."""

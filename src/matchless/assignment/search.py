@@ -1,0 +1,225 @@
+"""The choice of methods for one feasible network. All are exact, so it affects only the time.
+
+    dense, or:  merge duplicates → (sort | warm start | multiscale) → auction → exact finish
+
+The finish is by shortest paths where members have few partners each, and by the simplex where they
+have many, where there are minimum loads, and where the shortest paths stall.
+"""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from matchless.assignment.network import Flow, Network, Solution
+from matchless.assignment.presolve.duplicates import Merger
+from matchless.assignment.presolve.line import sorted_start
+from matchless.assignment.presolve.multiscale import coarsen, finer_prices
+from matchless.assignment.presolve.probe import Probe, probe
+from matchless.assignment.solvers.auction import FIRST_OVERSHOOT, CpuAuction, scale_epsilon
+from matchless.assignment.solvers.dense import SOLVED, UNRESOLVED, is_small, solve_dense
+from matchless.assignment.solvers.shortest_paths import shortest_paths
+from matchless.assignment.solvers.state import FEW_COLUMNS, SearchState, depth_sample, list_depth
+from matchless.assignment.solvers.trust_region import TrustRegion
+from matchless.costs.distances import CITYBLOCK, SQUARED, Formula
+from matchless.costs.vectors import VectorCost
+from matchless.runtime.rounding import power_of_two, sampled_median
+from matchless.runtime.run import OutOfTime, Run
+
+if TYPE_CHECKING:
+    from matchless.assignment.solvers.gpu_auction import GpuAuction
+
+# These were set on the `matrices`, `transport`, `cliffs` and `gpu` benchmarks.
+_GPU_ROWS = 2048  # Fewer rows bid faster on the CPU.
+# Each path moves one bottleneck. With more units than this for each member, the simplex is quicker.
+_FEW_UNITS = 8
+# The first radius of the simplex in depths of a list, after an auction and after multiscale prices.
+_FINE_RADIUS, _COARSE_RADIUS = 1 / 100, 1 / 16
+# No one epsilon suits an irregular matrix, and dense searches often end at once on it. They are
+# tried up to this many entries, unless duplicates shrink it this much, and may read so many.
+_IRREGULAR_ENTRIES, _IRREGULAR_SHRINK, _IRREGULAR_READS, _IRREGULAR_PATIENCE = 2**23, 8, 2**27, 128
+
+
+def search_small(network: Network, run: Run) -> Solution | None:
+    """Solve a small assignment on its whole matrix, unless it is infeasible."""
+    return _dense(network, np.inf) if is_small(*network.shape) and not run.late() else None
+
+
+def search(network: Network, run: Run) -> Solution:
+    """Return the optimum or, when time runs out, the flow so far with what is proved."""
+    n, m = network.shape
+    if m >= FEW_COLUMNS * n and _needs_simplex(network) and network.volume is None:
+        return search(network.transposed(), run).transposed()
+    try:
+        if small := search_small(network, run):
+            return small
+        merger = Merger(network, run)
+        merged, size = merger.merged, n * m
+        start = sorted_start(merged)
+        sample = Probe() if start or merged.guess or _needs_simplex(merged) else probe(merged, run)
+        fits = size <= min(_IRREGULAR_ENTRIES, _IRREGULAR_SHRINK * math.prod(merged.shape))
+        try_dense = sample.irregular and fits and network.cost.storage == "dense"
+        if try_dense and (
+            dense := _dense(network, min(_IRREGULAR_READS / size, _IRREGULAR_PATIENCE))
+        ):
+            return dense
+    except OutOfTime:
+        return _unsolved(network, run)
+    return merger.split(_search_level(merged, run, 0, start, sample.low_contention))
+
+
+def _search_level(
+    network: Network,
+    run: Run,
+    level: int,
+    start: Solution | None = None,
+    low_contention: bool = False,
+) -> Solution:
+    """Solve exactly at level zero, and at the coarser levels only well enough to give prices."""
+    if level and (small := search_small(network, run)):
+        return small
+    auction: CpuAuction | GpuAuction | None = None
+    simplex, rough = _needs_simplex(network), level > 0
+    try:
+        network, prices = _first_prices(network, run, level, start, low_contention)
+        run.stage("Matching", 0.8 / 5**level)
+        auction = _auction(network, prices, run)
+        depth = list_depth(
+            auction.values(depth_sample(network.shape[0])), sampled_median(np.abs(prices))
+        )
+        overshoot: float | None = power_of_two(FIRST_OVERSHOOT * depth)
+        bids = not (start or low_contention) and _bidding_pays(network)
+        if bids:
+            overshoot = scale_epsilon(auction, depth)
+        if overshoot is None:
+            auction = None
+            return _search_level(replace(network, guess=None), run, level)
+        state = auction.search_state()
+        auction = CpuAuction(state)
+        if start and not network.unit_arcs:
+            state.adopt(start.flow)
+        run.stage("Matching" if rough else "Proving", 1 / 5**level)
+        if not simplex and (solution := shortest_paths(state, depth, overshoot, rough)):
+            return solution
+        _break_ties(state, run)
+        radius = depth * (_FINE_RADIUS if bids else _COARSE_RADIUS)
+        return TrustRegion(state).solve(
+            radius * math.sqrt(min(network.shape[1] / network.shape[0], 1)), rough
+        )
+    except OutOfTime:
+        if rough:
+            raise
+        return (auction and auction.search_state().stopped()) or _unsolved(network, run)
+
+
+def _needs_simplex(network: Network) -> bool:
+    """Return whether shortest paths cannot solve ``network``, or would do so slowly."""
+    (n, m), rows, cols = network.shape, network.rows, network.cols
+    units = min(rows.capacity.sum(), cols.capacity.sum())
+    many = units > _FEW_UNITS * min(n, m) and not network.unit_arcs
+    return bool(many) or not network.is_standard or _is_cityblock(network)
+
+
+def _is_cityblock(network: Network) -> bool:
+    geometry = network.cost.geometry
+    if geometry is None or not network.cost.low_dimensional or geometry.x.shape[1] == 1:
+        return False
+    return geometry.formula.kind == CITYBLOCK and geometry.formula.is_distance
+
+
+def _bidding_pays(network: Network) -> bool:
+    """Return whether to hold an auction. Merged neighbours give the simplex as good prices."""
+    if not _needs_simplex(network):
+        return True
+    few_columns = network.shape[0] >= FEW_COLUMNS * network.shape[1]
+    return network.is_standard and not (network.cost.low_dimensional or few_columns)
+
+
+def _first_prices(
+    network: Network, run: Run, level: int, start: Solution | None, low_contention: bool
+) -> tuple[Network, np.ndarray]:
+    """Return the prices to start from, and the network with any penalty that goes with them."""
+    if start:
+        return network, -start.col_duals
+    if network.guess:
+        lowest = np.where(network.cols.minimum > 0, -np.inf, -network.cols.penalty)
+        return network, np.maximum(-network.guess[1], lowest)
+    in_order = level > 0 or network.cost.low_dimensional
+    coarse = None if low_contention else coarsen(network, not _bidding_pays(network), in_order, run)
+    if coarse is None:
+        return network, np.zeros(network.shape[1])
+    solution = _search_level(coarse.network, run, level + 1)
+    if network.volume is not None:
+        network = replace(network, rows=network.rows._replace(penalty=solution.volume_price))
+    return network, finer_prices(network, coarse, solution, run)
+
+
+def _auction(network: Network, prices: np.ndarray, run: Run) -> "CpuAuction | GpuAuction":
+    """Return an auction with every row's first list. Without one, a GPU serves the scans alone."""
+    cost = network.cost
+    on_gpu = run.device != "cpu" and run.ranks == 1 and cost.shape[0] >= _GPU_ROWS
+    if (
+        on_gpu
+        and isinstance(cost, VectorCost)
+        and not cost.low_dimensional
+        and network.is_assignment
+        and network.is_standard
+    ):
+        scan = cost.scanner("gpu", run)
+        from matchless.assignment.solvers.gpu_auction import GpuAuction
+
+        auction = GpuAuction(network, prices, scan, run)
+        auction.scan_all()
+        return auction
+    state = SearchState(network, prices, run)
+    state.scan_all()
+    return CpuAuction(state)
+
+
+def _break_ties(state: SearchState, run: Run) -> None:
+    """Under cityblock distance, start from the flow that is optimal under squared distance.
+
+    Most pairs tie under that distance, and few of the ties make a whole flow. The squared distance
+    finds one that lies well inside them.
+    """
+    network, geometry = state.network, state.network.cost.geometry
+    if (
+        not _is_cityblock(network)
+        or geometry is None
+        or network.cost.forbids
+        or not network.rows.is_filled
+    ):
+        return
+    squared = VectorCost(geometry.x, geometry.y, Formula(SQUARED, 1.0))
+    flow = _search_level(replace(network, cost=squared, guess=None), run, 1).flow
+    state.adopt(flow._replace(costs=network.cost.pairs(flow.rows, flow.cols)))
+
+
+def _dense(network: Network, patience: float) -> Solution | None:
+    n, m = network.shape
+    if not (n <= m and network.is_assignment and network.is_standard):
+        return None
+    matrix = network.cost.block(np.s_[:], np.s_[:])
+    partners, row_duals, col_duals = np.empty(n, np.int64), np.empty(n), np.empty(m)
+    limit = float(network.rows.dual_limit)
+    status = solve_dense(matrix, 1.0, limit, partners, row_duals, col_duals, float(patience))
+    if status not in (SOLVED, UNRESOLVED):
+        return None
+    rows = np.flatnonzero(partners >= 0)
+    flow = Flow.of_pairs(rows, partners[rows], matrix[rows, partners[rows]])
+    # Large rows leave their rounding in the prices, so small ones must not take them on trust.
+    matrix -= col_duals
+    return Solution(flow, np.minimum(row_duals, matrix.min(1)), col_duals)
+
+
+def _unsolved(network: Network, run: Run) -> Solution:
+    """Return no flow, with the duals that hold whatever the costs are, if those are at hand."""
+    try:
+        floor = network.cost.floor(run)
+    except OutOfTime:
+        floor = -np.inf
+    if not network.rows.is_filled:
+        floor = min(floor, network.rows.penalty)
+    duals = np.full(network.shape[0], floor), np.zeros(network.shape[1])
+    return Solution(Flow.none(), *duals, False, network.rows.penalty)
