@@ -123,7 +123,7 @@ def test_stopping_at_the_time_limit_is_never_silent(command):
     x, y = np.random.default_rng(0).normal(size=(2, 3000, 16))
     np.savez("a.npz", x=x, y=y)
     arguments = "match", "a.npz:x", "a.npz:y", "--time-limit", 0
-    assert "Stopped at the time limit" in command(*arguments).err
+    assert "The time limit passed" in command(*arguments).err
     outcome = command(*arguments, "--json", "-o", "pairs.csv")
     assert json.loads(outcome.out)["optimal"] is False
     assert "NOT proved optimal" in outcome.err

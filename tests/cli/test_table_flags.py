@@ -66,7 +66,7 @@ def test_typed_columns_are_matched_and_verified(command, pairs, flags, expected)
         ("", "name the coordinates with --columns, or all other columns with --exclude"),
         ("--columns bmi", "line 3, column 'bmi': 'NA' marks a missing value. To leave such"),
         ("--columns age --groups stage", "line 4, column 'stage': '.' marks a missing value"),
-        ("--columns age --caliper age=-1", "--caliper: the width for 'age' must be"),
+        ("--columns age --caliper age=-1", "--caliper on 'age': the width must be"),
         ("--columns age --keep height", "no column 'height'"),
     ],
 )

@@ -190,5 +190,5 @@ def test_widths_in_deviations_and_days():
         a, b, limit = frames.caliper(left, right, width)
         assert (np.abs(a - b) <= limit).tolist() == [True, False]
     for width in -1, "2 years", (3, 1), None, np.nan:
-        with pytest.raises(InputError, match="must be a number from 0 up"):
+        with pytest.raises(InputError, match="must be at least 0"):
             frames.caliper(left, right, width)

@@ -2,11 +2,14 @@
 
 from typing import cast
 
-from matchless.assignment.constraints import Groups, Options
+from matchless.assignment.constraints import Options
 from matchless.assignment.problem import parse
 from matchless.assignment.result import Matching
 from matchless.assignment.solve import solve
-from matchless.costs.metrics import CaliperSpec, Metric
+from matchless.costs.metrics import Metric
+from matchless.frames import Missing, Names, Tabular
+from matchless.frames.options import Calipers, Groups, PerMember
+from matchless.frames.sides import Sides
 from matchless.runtime.devices import choose_device
 from matchless.runtime.errors import InputTypeError
 from matchless.runtime.run import Run
@@ -14,23 +17,28 @@ from matchless.runtime.types import Array, Device, Matrix
 
 
 def match(
-    x: Matrix,
-    y: Matrix,
-    metric: Metric = "sqeuclidean",
+    x: Matrix | Tabular,
+    y: Matrix | Tabular,
+    metric: Metric | None = None,
     *,
     maximize: bool = False,
     partial: bool = False,
     max_cost: float | None = None,
     min_score: float | None = None,
     unmatched_cost: float | None = None,
-    row_capacity: Array | None = None,
-    col_capacity: Array | None = None,
-    row_minimum: Array | None = None,
-    col_minimum: Array | None = None,
-    ratio: int | None = None,
+    row_capacity: PerMember | None = None,
+    col_capacity: PerMember | None = None,
+    row_minimum: PerMember | None = None,
+    col_minimum: PerMember | None = None,
+    ratio: PerMember | None = None,
     groups: Groups | None = None,
-    calipers: CaliperSpec | None = None,
+    missing: Missing = "error",
+    calipers: Calipers | None = None,
     covariance: Array | None = None,
+    columns: Names | None = None,
+    exclude: Names | None = None,
+    categories: Names | None = None,
+    standardize: bool = False,
     warm_start: Matching | None = None,
     seed: int | None = None,
     device: Device = None,
@@ -46,11 +54,13 @@ def match(
     Args:
         x: ``(n, d)``: a list, array, data frame, tensor or SciPy sparse matrix. ``(n,)`` is one
             number for each item.
-        y: ``(m, d)``. Two data frames with the same column names are aligned by name.
+        y: ``(m, d)``. The columns of two frames, or mappings of columns, meet by name. They may
+            hold numbers, truth values, dates and categories; see docs/tables.md.
         metric: ``"sqeuclidean"``, ``"euclidean"``, ``"cosine"`` (1 − cos), ``"dot"`` (−x·y),
             ``"cityblock"``, ``"mahalanobis"`` or ``"haversine"`` (kilometres between latitudes and
             longitudes in degrees); or a function that takes some rows of ``x`` and some of ``y``
-            and returns their block of costs. It is called from several threads.
+            and returns their block of costs. It is called from several threads. The default is
+            ``"sqeuclidean"``, or ``"haversine"`` for columns named latitude and longitude.
         maximize: Seek the greatest total.
         partial: Make as many pairs as possible, and among those the cheapest. Otherwise the side
             with less capacity must be filled.
@@ -65,9 +75,17 @@ def match(
         col_minimum: The same for columns.
         ratio: Up to this many partners for each row, in rounds: as many rows as possible get one,
             then as many as possible two, and so on. Among those matchings, the cheapest.
-        groups: Labels of the rows and of the columns. Only equal labels may pair.
+        groups: Names of columns, or the labels of the rows and of the columns. Only equal labels
+            may pair.
+        missing: Whether a missing value in a column that is used is an ``"error"``, or makes the
+            solver ``"skip"`` its row.
         calipers: The largest difference allowed: ``{column: width}`` by position or name, or a
-            list of ``(x values, y values, width)``.
+            list of ``(x values, y values, width)``. A width is a number, ``"0.2sd"``, or a range of
+            y less x such as ``(0, 30)``. Dates differ in days.
+        columns: The coordinates, by name or position. By default, all without another job.
+        exclude: Columns that are no coordinates.
+        categories: Coordinates whose numbers are only codes.
+        standardize: Give each coordinate mean 0 and deviation 1 over both sides together.
         covariance: For ``"mahalanobis"``. By default it is pooled within the two sides.
         warm_start: An earlier result of the same shape, for data that moved a little.
         seed: Break ties between equally good matchings at random. Without it they are broken in a
@@ -95,19 +113,20 @@ def match(
 
 
 def assign(
-    cost: Matrix,
+    cost: Matrix | Sides,
     maximize: bool = False,
     *,
     partial: bool = False,
     max_cost: float | None = None,
     min_score: float | None = None,
     unmatched_cost: float | None = None,
-    row_capacity: Array | None = None,
-    col_capacity: Array | None = None,
-    row_minimum: Array | None = None,
-    col_minimum: Array | None = None,
-    ratio: int | None = None,
+    row_capacity: PerMember | None = None,
+    col_capacity: PerMember | None = None,
+    row_minimum: PerMember | None = None,
+    col_minimum: PerMember | None = None,
+    ratio: PerMember | None = None,
     groups: Groups | None = None,
+    missing: Missing = "error",
     warm_start: Matching | None = None,
     seed: int | None = None,
     device: Device = None,

@@ -1,6 +1,6 @@
 """Which matchings are allowed and which is best: the options that say so, checked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
@@ -8,13 +8,13 @@ import numpy as np
 
 from matchless.assignment.network import Side
 from matchless.assignment.result import InfeasibleError
-from matchless.costs.metrics import CaliperSpec
+from matchless.frames import Missing, Names
+from matchless.frames.options import Calipers, Groups, PerMember
 from matchless.runtime.checks import finite_array, real_number, whole_number
-from matchless.runtime.errors import InputError, InputTypeError, Members, Option
+from matchless.runtime.errors import InputError, Members, Option
 from matchless.runtime.types import Array
 
 MOST_MEMBERS = 2**29  # On one side, so that rows, columns and pairs together fit 32-bit links.
-Groups = Sequence[Array] | np.ndarray
 Goal = Literal["rows", "columns", "most", "price", "volume"]
 
 _CONFLICTS = [
@@ -44,18 +44,23 @@ class Options:
     max_cost: float | None = None
     min_score: float | None = None
     unmatched_cost: float | None = None
-    row_capacity: Array | None = None
-    col_capacity: Array | None = None
-    row_minimum: Array | None = None
-    col_minimum: Array | None = None
-    ratio: int | None = None
+    row_capacity: PerMember | None = None
+    col_capacity: PerMember | None = None
+    row_minimum: PerMember | None = None
+    col_minimum: PerMember | None = None
+    ratio: PerMember | None = None
     groups: Groups | None = None
-    calipers: CaliperSpec | None = None
+    calipers: Calipers | None = None
     covariance: Array | None = None
-    a: Array | None = None
-    b: Array | None = None
+    a: PerMember | None = None
+    b: PerMember | None = None
     mass: float | None = None
     normalize: bool = False
+    columns: Names | None = None
+    exclude: Names | None = None
+    categories: Names | None = None
+    standardize: bool = False
+    missing: Missing = "error"
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Options":
@@ -77,7 +82,16 @@ class Options:
     def has(self, name: str) -> bool:
         """Return whether an option is set."""
         value = getattr(self, name)
-        return bool(value) if name in ("maximize", "partial", "normalize") else value is not None
+        return (
+            bool(value)
+            if name in ("maximize", "partial", "normalize", "standardize")
+            else value is not None
+        )
+
+    @property
+    def labels(self) -> Any:
+        """The group numbers of the rows and of the columns, once ``parse`` has made them."""
+        return self.groups
 
     @property
     def limit(self) -> float | None:
@@ -153,8 +167,9 @@ def check_size(shape: tuple[int, ...]) -> None:
 def matching_constraints(options: Options, shape: tuple[int, int]) -> Constraints:
     """Check the options of a matching, in which pairs are whole."""
     n, m = shape
-    ratio = None if options.ratio is None else whole_number(options.ratio, "ratio", least=1)
-    most = ("ratio", ratio) if ratio else ("row_capacity", options.row_capacity)
+    if (ratio := options.ratio) is not None and not np.ndim(ratio):
+        whole_number(ratio, "ratio", least=1)
+    most = ("row_capacity", options.row_capacity) if ratio is None else ("ratio", ratio)
     rows = _side("row", n, most, options.row_minimum)
     cols = _side("column", m, ("col_capacity", options.col_capacity), options.col_minimum)
     excess = rows.capacity.sum(dtype=float) - cols.capacity.sum(dtype=float)
@@ -163,12 +178,13 @@ def matching_constraints(options: Options, shape: tuple[int, int]) -> Constraint
         Side(np.minimum(side.capacity, partners + 1), np.minimum(side.minimum, partners + 1))
         for side, partners in ((rows, m), (cols, n))
     )
-    labels = None if options.groups is None else group_labels(options.groups, shape)
+    labels = options.labels
     if options.unmatched_cost is not None:
         price = _number(options.unmatched_cost, "unmatched_cost")
         return Constraints("price", rows, cols, labels, price)
     if any(map(options.has, ("partial", "max_cost", "min_score", "groups", "calipers", "ratio"))):
-        return Constraints("most", rows, cols, labels, rounds=min(ratio or 1, m + 1))
+        rounds = 1 if ratio is None else int(rows.capacity.max(initial=1))
+        return Constraints("most", rows, cols, labels, rounds=rounds)
     if excess > 0:
         return Constraints("columns", rows, cols.filled())
     return Constraints("rows", rows.filled(), cols if excess else cols.filled())
@@ -180,9 +196,7 @@ def _number(value: Any, name: str) -> float:
     return int(value) if isinstance(value, int | np.integer) else number
 
 
-def _side(
-    noun: Literal["row", "column"], size: int, most: tuple[str, Any], minimum: Array | None
-) -> Side:
+def _side(noun: Literal["row", "column"], size: int, most: tuple[str, Any], minimum: Any) -> Side:
     least = f"{noun[:3]}_minimum"
     side = Side(_counts(most[1], most[0], size, 1), _counts(minimum, least, size, 0))
     if minimum is not None and len(over := np.flatnonzero(side.minimum > side.capacity)):
@@ -216,33 +230,3 @@ def _counts(value: Any, name: str, size: int, default: int) -> np.ndarray:
             value=counts.flat[bad[0]],
         )
     return np.broadcast_to(np.minimum(counts, 2.0**53, dtype=float).astype(np.int64), size).copy()
-
-
-def _missing(label: Any) -> bool:
-    """Return whether ``label`` is ``None``, or does not equal itself, like NaN and pandas's NA."""
-    same = label == label
-    return label is None or not (isinstance(same, bool | np.bool_) and same)
-
-
-def group_labels(groups: Any, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    """Return a number for each row and each column, the same for those that may pair."""
-    if not isinstance(groups, tuple | list | np.ndarray) or len(groups) != 2:
-        raise InputTypeError(
-            "groups must be two sequences: a label for each row, and for each column."
-        )
-    numbers: dict[Any, int] = {}
-    sides = []
-    for side, (labels, size) in enumerate(zip(groups, shape, strict=True)):
-        labels = np.asarray(labels.tolist() if hasattr(labels, "cpu") else labels, dtype=object)
-        if labels.ndim not in (1, 2) or len(labels) != size:
-            raise InputError(
-                f"groups[{side}] must have {size} labels, but its shape is {labels.shape}."
-            )
-        keys = labels.tolist() if labels.ndim == 1 else list(map(tuple, labels.tolist()))
-        known = len(numbers)
-        sides.append(np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64))
-        for key, number in list(numbers.items())[known:]:
-            if any(map(_missing, key if isinstance(key, tuple) else (key,))):
-                at = np.argmax(sides[side] == number)
-                raise InputError(f"groups[{side}][{at}] is missing; give it a label.")
-    return sides[0], sides[1]

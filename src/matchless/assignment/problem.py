@@ -1,6 +1,6 @@
 """The one parser: from the arguments of a public function to a checked problem."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,14 @@ from matchless.costs.base import Cost
 from matchless.costs.given import GivenMatrix
 from matchless.costs.metrics import Metric, metric_cost
 from matchless.costs.scaling import Scaling
-from matchless.runtime.errors import InputError
+from matchless.frames.options import SIDE_OF
+from matchless.frames.selection import refuse_unclaimed_weights
+from matchless.frames.sides import NO_ONE_SKIPPED, Sides, cost_sides, vector_sides
+from matchless.runtime.errors import InputError, Option
 from matchless.runtime.rounding import EXACT_INTEGERS, WIDEST_INTEGERS
 from matchless.runtime.run import Run
+
+_ONLY_VECTORS = "columns", "exclude", "categories", "standardize", "calipers", "covariance"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,7 @@ class Problem:
         matrix: The caller's own entries, if the costs were given.
         weights: The real weights of a transport problem.
         unit: The mass that one unit of flow stands for.
+        skipped: The rows and the columns that lack a value, and so have no capacity.
         widest: An answer with an integer cost this large is refused, so that duals fit in int64.
     """
 
@@ -39,6 +45,7 @@ class Problem:
     matrix: GivenMatrix | None = None
     weights: Weights | None = None
     unit: float = 1
+    skipped: tuple[np.ndarray, np.ndarray] = NO_ONE_SKIPPED
     widest: float = WIDEST_INTEGERS
 
     @property
@@ -61,6 +68,23 @@ class Problem:
         return costs.astype(np.int64) if self.integer else costs
 
 
+def _plain_sides(x: Any, y: Any, metric: Metric | None, options: Options, divisible: bool) -> Sides:
+    """Return tables, and the options that name their columns, as plain arrays."""
+    if isinstance(x, Sides):
+        return x
+    amounts = {name: getattr(options, name) for name in SIDE_OF if options.has(name)}
+    if y is None:
+        if metric is not None or any(map(options.has, _ONLY_VECTORS)):
+            name = next(filter(options.has, _ONLY_VECTORS), "metric")
+            raise InputError("{option} needs both x and y, not a cost matrix.", option=Option(name))
+        return cost_sides(x, groups=options.groups, amounts=amounts, missing=options.missing)
+    named = {name: getattr(options, name) for name in (*_ONLY_VECTORS, "groups", "missing")}
+    sides = vector_sides(x, y, metric, amounts=amounts, **named)
+    if divisible and sides.coordinates and options.columns is None and not amounts:
+        refuse_unclaimed_weights(sides.coordinates.names)
+    return sides
+
+
 def parse(
     x: Any, y: Any, metric: Metric | None, options: Options, run: Run, divisible: bool = False
 ) -> Problem:
@@ -69,25 +93,30 @@ def parse(
     Args:
         divisible: Whether it is a problem of transport, with weights in the place of capacities.
     """
+    sides = _plain_sides(x, y, metric, options, divisible)
+    if plain := sides.keywords(divisible):
+        options = replace(options, **plain)
     matrix = None
-    if y is None:
-        if metric is not None or options.has("calipers") or options.has("covariance"):
-            raise InputError(
-                "metric, calipers and covariance need both x and y, not a cost matrix."
-            )
-        check_size(getattr(x, "shape", ()))
-        matrix = GivenMatrix(x, options.maximize, options.limit, run)
+    if len(sides.arrays) == 1:
+        check_size(getattr(sides.arrays[0], "shape", ()))
+        matrix = GivenMatrix(sides.arrays[0], options.maximize, options.limit, run)
         cost, scaling = matrix.capped(), matrix.scaling
     else:
-        limits = options.limit, options.covariance, options.calipers
-        cost = metric_cost(
-            x, y, "sqeuclidean" if metric is None else metric, options.maximize, *limits
-        )
+        x, y = sides.arrays
+        limits = options.limit, sides.covariance, sides.calipers
+        cost = metric_cost(x, y, sides.metric, options.maximize, *limits)
         check_size(cost.shape)
         scaling = Scaling(-1.0 if options.maximize else 1.0)
     integer = matrix is not None and matrix.integer
     if not divisible:
-        return Problem(cost, matching_constraints(options, cost.shape), scaling, integer, matrix)
+        return Problem(
+            cost,
+            matching_constraints(options, cost.shape),
+            scaling,
+            integer,
+            matrix,
+            skipped=sides.skipped,
+        )
     weights = Weights.check(options, cost.shape)
     constraints, unit = weights.constraints(options)
-    return Problem(cost, constraints, scaling, integer, matrix, weights, unit)
+    return Problem(cost, constraints, scaling, integer, matrix, weights, unit, sides.skipped)

@@ -88,6 +88,8 @@ def report(
         if audit.feasible
         else UNFILLED,
         "pair_price": price,
+        "skipped_rows": problem.skipped[0],
+        "skipped_cols": problem.skipped[1],
         "dual_corrections": corrections,
     }
     if constraints.goal == "most" and constraints.rounds > 1:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from matchless.frames import Frame, Names, Tabular
+from matchless.frames.results import balance_frame, result_frame
 from matchless.runtime.errors import InputError, Members, Option
 from matchless.runtime.types import Sparse
 
@@ -21,12 +23,15 @@ class Evidence:
         row_levels, col_levels: Under ``ratio``, the cuts which prove that no round can do better.
         dual_corrections: Where float64 cannot hold the duals finely enough, terms whose exact sum
             must be added to them: a row for each term, and a column for each row and then column.
+        skipped_rows, skipped_cols: The members that ``missing="skip"`` left without a partner.
     """
 
     reason: str = ""
     row_levels: np.ndarray = field(default_factory=_no_members)
     col_levels: np.ndarray = field(default_factory=_no_members)
     dual_corrections: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
+    skipped_rows: np.ndarray = field(default_factory=_no_members)
+    skipped_cols: np.ndarray = field(default_factory=_no_members)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,6 +71,24 @@ class Matching(Evidence):
     cover_rows: np.ndarray = field(default_factory=_no_members)
     cover_cols: np.ndarray = field(default_factory=_no_members)
 
+    def pair_values(self) -> dict[str, np.ndarray]:
+        """Return what a table of the pairs holds beside their two ends."""
+        return {"cost": self.costs}
+
+    def to_frame(self, x: Tabular, y: Tabular | None = None) -> Frame:
+        """Return the pairs with both sides' labels and columns, in the kind of frame that ``x`` is.
+
+        Without ``y``, ``x`` is the matrix of costs.
+        """
+        shape = len(self.row_duals), len(self.col_duals)
+        return result_frame(x, y, shape, self.rows, self.cols, self.pair_values())
+
+    def balance(self, x: Tabular, y: Tabular, columns: Names | None = None) -> Frame:
+        """Return the standardized mean difference of ``columns``, before and after matching."""
+        return balance_frame(
+            x, y, columns, self.rows, self.cols, (self.skipped_rows, self.skipped_cols)
+        )
+
     def __repr__(self) -> str:
         return (
             f"Matching(pairs={len(self.rows)}, total={self.total!r}, "
@@ -102,6 +125,18 @@ class Plan(Evidence):
     pair_price: float = 0
     cover_rows: np.ndarray = field(default_factory=_no_members)
     cover_cols: np.ndarray = field(default_factory=_no_members)
+
+    def pair_values(self) -> dict[str, np.ndarray]:
+        """Return what a table of the pairs holds beside their two ends."""
+        return {"mass": self.masses, "cost": self.costs}
+
+    def to_frame(self, x: Tabular, y: Tabular | None = None) -> Frame:
+        """Return the pairs with both sides' labels and columns, in the kind of frame that ``x`` is.
+
+        Without ``y``, ``x`` is the matrix of costs.
+        """
+        shape = len(self.row_duals), len(self.col_duals)
+        return result_frame(x, y, shape, self.rows, self.cols, self.pair_values())
 
     def to_sparse(self) -> Sparse:
         """Return the plan as a SciPy CSR array of shape ``(n, m)``."""

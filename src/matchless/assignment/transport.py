@@ -4,11 +4,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from matchless.assignment.constraints import Groups, Options
+from matchless.assignment.constraints import Options
 from matchless.assignment.problem import parse
 from matchless.assignment.result import Plan
 from matchless.assignment.solve import solve
-from matchless.costs.metrics import CaliperSpec, Metric
+from matchless.costs.metrics import Metric
+from matchless.frames import Missing, Names, Tabular
+from matchless.frames.options import Calipers, Groups, PerMember
+from matchless.frames.sides import Sides
 from matchless.runtime.checks import real_number
 from matchless.runtime.devices import choose_device
 from matchless.runtime.errors import InputError
@@ -17,13 +20,13 @@ from matchless.runtime.types import Array, Device, Matrix
 
 
 def transport(
-    x: Matrix | None = None,
-    y: Matrix | None = None,
-    a: Array | None = None,
-    b: Array | None = None,
+    x: Matrix | Tabular | None = None,
+    y: Matrix | Tabular | None = None,
+    a: PerMember | None = None,
+    b: PerMember | None = None,
     metric: Metric | None = None,
     *,
-    cost: Matrix | None = None,
+    cost: Matrix | Sides | None = None,
     normalize: bool = False,
     partial: bool = False,
     mass: float | None = None,
@@ -31,8 +34,13 @@ def transport(
     max_cost: float | None = None,
     min_score: float | None = None,
     groups: Groups | None = None,
-    calipers: CaliperSpec | None = None,
+    missing: Missing = "error",
+    calipers: Calipers | None = None,
     covariance: Array | None = None,
+    columns: Names | None = None,
+    exclude: Names | None = None,
+    categories: Names | None = None,
+    standardize: bool = False,
     warm_start: Plan | None = None,
     seed: int | None = None,
     device: Device = None,

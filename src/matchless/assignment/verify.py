@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from matchless.assignment.certificate import Audit, Duals, Tolerances
-from matchless.assignment.constraints import Constraints, Groups, Options
+from matchless.assignment.constraints import Constraints, Options
 from matchless.assignment.network import Flow, Side
 from matchless.assignment.presolve.groups import split_groups
 from matchless.assignment.problem import Problem, parse
@@ -19,7 +19,10 @@ from matchless.assignment.result import Matching, Plan
 from matchless.assignment.scaling import levels_of, solvers_duals
 from matchless.costs.base import Cost, batches, doubled_to
 from matchless.costs.function import FunctionCost
-from matchless.costs.metrics import CaliperSpec, Metric
+from matchless.costs.metrics import Metric
+from matchless.frames import Missing, Names, Tabular
+from matchless.frames.options import Calipers, Groups, PerMember
+from matchless.frames.sides import Sides
 from matchless.runtime.checks import real_array
 from matchless.runtime.devices import choose_device
 from matchless.runtime.errors import InputError, InputTypeError, Option
@@ -33,7 +36,7 @@ from matchless.runtime.rounding import (
 from matchless.runtime.run import Run
 from matchless.runtime.types import Array, Device, Matrix
 
-_ONLY_MATCHINGS = "pairs unmatched_cost row_capacity col_capacity row_minimum col_minimum ratio"
+_ONLY_MATCHINGS = "unmatched_cost row_capacity col_capacity row_minimum col_minimum ratio"
 _ONLY_PLANS = "a b mass normalize"
 _CHECKERS_SHARE = 1 / 4  # Of a pair's tolerance: how far below a dual a scan's bound may lie.
 # A row whose rough bound proves nothing is scanned with a longer list, and then precisely.
@@ -67,27 +70,32 @@ class Verification:
 
 def verify(
     result: Matching | Plan,
-    x: Matrix | None = None,
-    y: Matrix | None = None,
+    x: Matrix | Tabular | None = None,
+    y: Matrix | Tabular | None = None,
     metric: Metric | None = None,
     *,
-    cost: Matrix | None = None,
+    cost: Matrix | Sides | None = None,
     pairs: Sequence[Array] | np.ndarray | None = None,
     maximize: bool = False,
     partial: bool = False,
     max_cost: float | None = None,
     min_score: float | None = None,
     unmatched_cost: float | None = None,
-    row_capacity: Array | None = None,
-    col_capacity: Array | None = None,
-    row_minimum: Array | None = None,
-    col_minimum: Array | None = None,
-    ratio: int | None = None,
+    row_capacity: PerMember | None = None,
+    col_capacity: PerMember | None = None,
+    row_minimum: PerMember | None = None,
+    col_minimum: PerMember | None = None,
+    ratio: PerMember | None = None,
     groups: Groups | None = None,
-    calipers: CaliperSpec | None = None,
+    missing: Missing = "error",
+    calipers: Calipers | None = None,
     covariance: Array | None = None,
-    a: Array | None = None,
-    b: Array | None = None,
+    columns: Names | None = None,
+    exclude: Names | None = None,
+    categories: Names | None = None,
+    standardize: bool = False,
+    a: PerMember | None = None,
+    b: PerMember | None = None,
     mass: float | None = None,
     normalize: bool = False,
     seed: int | None = None,
@@ -102,7 +110,7 @@ def verify(
 
     Args:
         pairs: The rows and the columns to check in the place of a matching's own, such as another
-            solver's answer. The result then only lends its duals.
+            solver's answer. The result then only lends its duals. For a plan, the masses follow.
 
     Example:
         >>> from matchless import assign
@@ -119,7 +127,7 @@ def verify(
         )
     divisible = isinstance(result, Plan)
     for name in (_ONLY_MATCHINGS if divisible else _ONLY_PLANS).split():
-        if pairs is not None if name == "pairs" else options.has(name):
+        if options.has(name):
             kind = type(result).__name__
             raise InputError(
                 "{option} has no meaning for a {kind}.", option=Option(name), kind=kind
@@ -134,6 +142,10 @@ def verify(
 def _check(
     problem: Problem, result: Matching | Plan, pairs: Sequence[Array] | np.ndarray | None, run: Run
 ) -> Verification:
+    if isinstance(result, Plan) and pairs is not None:
+        if len(pairs) != 3:
+            raise InputError("the pairs of a plan are three sequences: rows, columns and masses.")
+        result, pairs = replace(result, masses=real_array(pairs[2], "masses")), pairs[:2]
     rows, cols = _ends((result.rows, result.cols) if pairs is None else pairs)
     if problems := _malformed(result, rows, cols, problem.cost.shape):
         return Verification(False, False, np.nan, np.inf, 0.0, tuple(problems))

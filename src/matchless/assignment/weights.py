@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matchless.assignment.constraints import Constraints, Options, group_labels
+from matchless.assignment.constraints import Constraints, Options
 from matchless.assignment.network import Flow, Side, sum_by
+from matchless.frames.options import PerMember
 from matchless.runtime.checks import real_array, real_number
 from matchless.runtime.errors import InputError, Members, Option
 from matchless.runtime.kernel import kernel
 from matchless.runtime.rounding import OPTIMAL, exact_total
-from matchless.runtime.types import Array
 
 _TOTAL_BITS = 60
 # Weights that were normalised in their own precision miss their total by a few roundings, and by
@@ -73,8 +73,7 @@ class Weights(NamedTuple):
         """Return the constraints in integers, and the mass of one unit."""
         supply, capacity, unit = self._in_units()
         rows, cols = Side.optional(supply), Side.optional(capacity)
-        shape = len(supply), len(capacity)
-        labels = None if options.groups is None else group_labels(options.groups, shape)
+        labels = options.labels
         leeway = OPTIMAL * float(max(supply.sum(), capacity.sum()))
         if self.balanced:
             sides = rows.filled(), cols.filled()
@@ -130,7 +129,7 @@ class Weights(NamedTuple):
         return masses
 
 
-def _checked(weights: Array | None, name: str, size: int) -> tuple[np.ndarray, float]:
+def _checked(weights: PerMember | None, name: str, size: int) -> tuple[np.ndarray, float]:
     """Return one side's weights, and the relative error that rounding may leave in their total."""
     noun = "row" if name == "a" else "column"
     if not size:

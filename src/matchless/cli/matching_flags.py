@@ -1,4 +1,4 @@
-"""The flags of ``match``, ``assign`` and ``verify``."""
+"""The flags of ``match``, ``assign``, ``transport`` and ``verify``."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -80,25 +80,19 @@ class VectorFlags:
 
 
 @dataclass(frozen=True)
-class RuleFlags:
-    """Which matchings are allowed, and which is best."""
+class LimitFlags:
+    """Which pairs are allowed, and which total is best."""
 
     maximize: Maximize = False
     partial: Annotated[
-        bool, Option("--partial", help="Make as many pairs as possible, then the cheapest.")
+        bool, Option("--partial", help="Match as much as possible, then at the least cost.")
     ] = False
     max_cost: Annotated[
         float | None, Option(parser=cost, metavar="COST", help="Forbid pairs that cost more.")
     ] = None
-    unmatched_cost: Annotated[
+    min_score: Annotated[
         float | None,
-        Option(parser=cost, metavar="COST", help="Minimise the sum of (cost - COST) over pairs."),
-    ] = None
-    row_capacity: Annotated[
-        str | None, Option(metavar="N|COLUMN|FILE", help="Most partners for each left row.")
-    ] = None
-    col_capacity: Annotated[
-        str | None, Option(metavar="N|COLUMN|FILE", help="Most partners for each on the right.")
+        Option(parser=cost, metavar="SCORE", help="With --maximize, forbid pairs that score less."),
     ] = None
     row_groups: Annotated[
         str | None, Option(metavar="COLUMN|FILE", help="Left labels; only equal labels may pair.")
@@ -109,12 +103,63 @@ class RuleFlags:
 
 
 @dataclass(frozen=True)
+class CountFlags:
+    """How many partners each member of a matching has."""
+
+    unmatched_cost: Annotated[
+        float | None,
+        Option(parser=cost, metavar="COST", help="Optimise the sum of (cost - COST) over pairs."),
+    ] = None
+    ratio: Annotated[
+        str | None,
+        Option(metavar="N|COLUMN|FILE", help="Partners for each left row, everyone's first first."),
+    ] = None
+    row_capacity: Annotated[
+        str | None, Option(metavar="N|COLUMN|FILE", help="Most partners for each left row.")
+    ] = None
+    col_capacity: Annotated[
+        str | None, Option(metavar="N|COLUMN|FILE", help="Most partners for each on the right.")
+    ] = None
+    row_minimum: Annotated[
+        str | None, Option(metavar="N|COLUMN|FILE", help="Fewest partners for each left row.")
+    ] = None
+    col_minimum: Annotated[
+        str | None, Option(metavar="N|COLUMN|FILE", help="Fewest partners for each on the right.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class WeightFlags:
+    """How much mass each member of a transport problem has, and how much of it moves."""
+
+    weights: Annotated[
+        str | None,
+        Option(metavar="COLUMN[=COLUMN]", help="Both sides' weights. Default: equal, 1 in all."),
+    ] = None
+    a: Annotated[
+        str | None, Option("--row-weights", metavar="COLUMN|FILE", help="The left weights.")
+    ] = None
+    b: Annotated[
+        str | None, Option("--col-weights", metavar="COLUMN|FILE", help="The right weights.")
+    ] = None
+    normalize: Annotated[
+        bool, Option("--normalize", help="Scale each side's weights to a total of 1.")
+    ] = False
+    mass: Annotated[float | None, Option(min=0, metavar="AMOUNT", help="Move only this much.")] = (
+        None
+    )
+
+
+@dataclass(frozen=True)
 class SolveFlags:
     """How long to search, from where, and what to write."""
 
     time_limit: Annotated[
         float | None,
         Option(min=0, metavar="SECONDS", help="Stop with the best pairs so far, and their gap."),
+    ] = None
+    seed: Annotated[
+        int | None, Option(min=0, metavar="N", help="Break ties at random. Default: by file order.")
     ] = None
     warm_start: Annotated[
         Path | None, Option(metavar="FILE", help="Start from a similar problem's certificate.")

@@ -1,23 +1,30 @@
 """From files and flags to a problem for the solver, and from its errors back to the files."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import matchless
-from matchless.assignment.result import InfeasibleError, Matching
-from matchless.cli.matching_flags import RuleFlags, TableFlags, VectorFlags
+from matchless.assignment.result import Matching, Plan
+from matchless.cli import advice
+from matchless.cli.matching_flags import (
+    CountFlags,
+    LimitFlags,
+    TableFlags,
+    VectorFlags,
+    WeightFlags,
+)
 from matchless.files.arrays import read_source
 from matchless.files.problems.matrices import read_costs
 from matchless.files.problems.sides import Side
 from matchless.files.problems.vectors import gather_vectors
-from matchless.frames import Note, column_pairs
-from matchless.frames.coordinates import column_shares
+from matchless.frames import Note, Table, column_pairs
+from matchless.frames.selection import refuse_unclaimed_weights
 from matchless.frames.sides import Sides, cost_sides, vector_sides
-from matchless.runtime.errors import InputError, Option
+from matchless.runtime.errors import InputError, Members
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class Problem:
     Attributes:
         sides: The data as plain arrays.
         rules: The other keywords that define the problem, for the solver and the checker alike.
+        divisible: Whether it is a problem of transport.
         sideless: How many rows of a split file are on neither side, for lack of a value.
     """
 
@@ -35,6 +43,7 @@ class Problem:
     left: Side
     right: Side
     notes: list[Note]
+    divisible: bool
     standardized: bool = False
     sideless: int = 0
 
@@ -43,215 +52,190 @@ class Problem:
         return len(self.sides.arrays) == 2
 
     @property
-    def arrays(self) -> tuple[Any, ...]:
-        return self.sides.arrays
-
-    @property
-    def options(self) -> dict[str, Any]:
-        sides = self.sides
-        options = {**self.rules, **sides.amounts, "groups": sides.groups}
-        if self.has_vectors:
-            options |= {"metric": sides.metric, "covariance": sides.covariance}
-            options["calipers"] = sides.calipers or None
-        for name, size, gaps in zip(("row", "col"), self.shape, sides.skipped, strict=True):
-            if len(gaps):
-                options[f"{name}_capacity"] = np.full(size, options.get(f"{name}_capacity", 1))
-                options[f"{name}_capacity"][gaps] = 0
-        return options
-
-    @property
     def shape(self) -> tuple[int, int]:
         return len(self.left), len(self.right)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options that are single values, which a certificate records."""
+        options = {"metric": self.sides.metric, "standardize": self.standardized}
+        options |= {**self.rules, **self.sides.amounts}
+        return {
+            k: v for k, v in options.items() if isinstance(v, str | int | float) and v is not False
+        }
+
+    def _named(self, noun: str, members: Any) -> str:
+        name, side = ("left", self.left) if noun.lower() == "row" else ("right", self.right)
+        return f"{name} {side.describe(members)}"
+
     def in_own_terms(self, sentence: str) -> str:
-        """Return the library's sentence with ``row 3`` and ``column 5`` called by their ids."""
-
-        def rename(found: re.Match[str]) -> str:
-            name, side = ("left", self.left) if found[1].lower() == "row" else ("right", self.right)
-            member = int(found[2])
-            return f"{name} {side.describe([member])}" if member < len(side) else found[0]
-
-        return re.sub(r"\b(row|column) (\d+)\b", rename, sentence, flags=re.IGNORECASE)
-
-    def verify(self, proof: Matching, **how: Any) -> "matchless.Verification":
-        """Check ``proof``, or the ``pairs`` in ``how`` against its duals."""
-        checker: Any = matchless.verify
-        return checker(proof, *self.arrays, **self.options, **how)
-
-    def solve(self, **how: Any) -> Matching:
-        """Return the best matching, or say in the files' terms why there is none."""
-        solver: Any = matchless.assign if not self.has_vectors else matchless.match
-        try:
-            return solver(*self.arrays, **self.options, **how)
-        except InfeasibleError as error:
-            sides = [("left", self.left, error.rows), ("right", self.right, error.cols)]
-            needy, scarce = (
-                f"{name} {side.describe(members)}" if len(members) else ""
-                for name, side, members in (sides if error.side == "rows" else sides[::-1])
-            )
-            cause = f"may pair only with {scarce}" if scarce else "may not pair at all"
-            if scarce and {"row_capacity", "col_capacity"} & self.options.keys():
-                cause += ", which cannot fill every place"
-            raise InputError(
-                f"the problem is infeasible: {needy} {cause}. "
-                "Use --partial to make as many pairs as possible."
-            ) from None
-
-
-def _side_files(rules: RuleFlags) -> list[str]:
-    given = rules.row_capacity, rules.col_capacity, rules.row_groups, rules.col_groups
-    return [name for name in given if name is not None]
-
-
-def input_files(files: list[Path], rules: RuleFlags, *others: Path | None) -> list[Path]:
-    """Return every path that a run may read."""
-    return [Path(path) for path in (*files, *_side_files(rules), *others) if path is not None]
-
-
-def _rules(flags: RuleFlags) -> dict[str, Any]:
-    names = "maximize", "partial", "max_cost", "unmatched_cost"
-    return {name: getattr(flags, name) for name in names}
-
-
-def _amounts(flags: RuleFlags, left: Side, right: Side, table: TableFlags) -> dict[str, Any]:
-    sides = {"row_capacity": left, "col_capacity": right}
-    return {
-        name: side.counts(given, name, table.dialect())
-        for name, side in sides.items()
-        if (given := getattr(flags, name)) is not None
-    }
-
-
-def _groups(
-    flags: RuleFlags, left: Side, right: Side, table: TableFlags, names: list[str] | None = None
-) -> Any:
-    if flags.row_groups is None and flags.col_groups is None:
-        return names or None
-    if flags.row_groups is None or flags.col_groups is None or names:
-        raise InputError("give both --row-groups and --col-groups, or --groups alone.")
-    dialect = table.dialect()
-    return left.values(flags.row_groups, dialect), right.values(flags.col_groups, dialect)
-
-
-def _group_notes(sides: Sides, left: Side) -> list[Note]:
-    if sides.groups is None:
-        return []
-    mine, theirs = sides.groups
-    alone = ~np.isin(mine, np.delete(theirs, sides.skipped[1]))
-    alone[sides.skipped[0]] = False
-    members = left.describe(np.flatnonzero(alone))
-    return [Note(f"Nothing on the right is in the group of left {members}.")] * bool(members)
-
-
-def _calipers(given: list[str], left: Any, right: Any) -> list[tuple[Any, Any, str]]:
-    calipers = []
-    for text in given:
-        name, _, width = text.rpartition("=")
-        if not name.strip():
-            raise InputError(f"--caliper takes a column and a width, as in age=2, not {text}.")
-        calipers += [(left[i], right[j], width) for i, j in column_pairs(left, right, name.strip())]
-    return calipers
-
-
-def _refuse_unusable_rows(side: Side, vectors: Any, metric: str) -> None:
-    """Name the file and the row where the solver would know only x or y."""
-    is_dense = isinstance(vectors, np.ndarray)
-    values = vectors if is_dense else vectors.data
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
-        sums = np.asarray((0 * vectors).sum(axis=1)).ravel()
-        raise InputError(
-            "{place} holds NaN or infinity. To leave rows with NaN unmatched, use {skip}.",
-            place=side.place(int(np.isnan(sums).argmax())),
-            skip=Option("missing", "skip"),
+        """Return a sentence of the checker with ``row 3`` and ``column 5`` called by their ids."""
+        return re.sub(
+            r"\b(row|column) (\d+)\b",
+            lambda found: self._named(found[1], [int(found[2])]),
+            sentence,
         )
-    if metric == "cosine":
-        used = vectors.any(axis=1) if is_dense else vectors.count_nonzero(axis=1)
-        if not used.all():
-            raise InputError(
-                "{place}: every value is zero, so it has no cosine. To leave such rows unmatched, "
-                "use {skip}.",
-                place=side.place(int(np.argmin(used))),
-                skip=Option("missing", "skip"),
+
+    @contextmanager
+    def _members_by_id(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            for name, value in error.fields.items():
+                if isinstance(value, Members):
+                    error.fields[name] = self._named(*value)
+            raise
+
+    def verify(self, proof: Matching | Plan, **how: Any) -> "matchless.Verification":
+        """Check ``proof``, or the ``pairs`` in ``how`` against its duals."""
+        with self._members_by_id():
+            return matchless.verify(proof, cost=self.sides, **self.rules, **how)
+
+    def solve(self, **how: Any) -> Matching | Plan:
+        """Return the best matching or plan, or say in the files' terms why there is none."""
+        solver: Any = matchless.transport if self.divisible else matchless.assign
+        with self._members_by_id():
+            return solver(cost=self.sides, **self.rules, **how)
+
+
+@dataclass(frozen=True)
+class Question:
+    """The files and flags that define a problem.
+
+    Attributes:
+        weights: ``None`` for a matching, whose pairs are whole.
+        costs_allowed: Whether one file, with no flag for vectors, holds costs.
+    """
+
+    files: list[Path]
+    table: TableFlags
+    vectors: VectorFlags
+    limits: LimitFlags
+    counts: CountFlags = field(default_factory=CountFlags)
+    weights: WeightFlags | None = None
+    edges: bool = False
+    costs_allowed: bool = True
+
+    def _per_member(self) -> dict[str, str]:
+        """Return the flags that may name a column or a file, under the library's keywords."""
+        counts, weights = self.counts, self.weights or WeightFlags()
+        mine, equals, theirs = (weights.weights or "").partition("=")
+        given = {
+            "row_capacity": counts.row_capacity,
+            "col_capacity": counts.col_capacity,
+            "row_minimum": counts.row_minimum,
+            "col_minimum": counts.col_minimum,
+            "ratio": counts.ratio,
+            "a": weights.a or mine,
+            "b": weights.b or (theirs if equals else mine),
+            "row_groups": self.limits.row_groups,
+            "col_groups": self.limits.col_groups,
+        }
+        return {name: value for name, value in given.items() if value}
+
+    def inputs(self) -> list[Path | None]:
+        """Return every path that may be read."""
+        return [*self.files, *map(Path, self._per_member().values()), self.vectors.covariance]
+
+    def _rules(self) -> dict[str, Any]:
+        rules = {k: v for k, v in asdict(self.limits).items() if not k.endswith("_groups")}
+        if self.counts.unmatched_cost is not None:
+            rules["unmatched_cost"] = self.counts.unmatched_cost
+        if self.weights is not None:
+            rules |= {"normalize": self.weights.normalize, "mass": self.weights.mass}
+        return rules
+
+    def _member_options(self, left: Side, right: Side) -> dict[str, Any]:
+        """Return the groups and amounts as ``matchless.frames`` takes them."""
+        given, dialect = self._per_member(), self.table.dialect()
+        values: dict[str, Any] = {}
+        for name, source in given.items():
+            side = right if name == "b" or name.startswith("col_") else left
+            is_count = name not in ("a", "b", "row_groups", "col_groups")
+            values[name] = (
+                side.counts(source, name, dialect) if is_count else side.values(source, dialect)
             )
+        groups: Any = self.vectors.groups or None
+        if labels := [values.pop(name) for name in ("row_groups", "col_groups") if name in values]:
+            if len(labels) != 2 or groups:
+                raise InputError("give both --row-groups and --col-groups, or --groups alone.")
+            groups = tuple(labels)
+        # The left side of a split file is cases, and each is served once before any is twice.
+        is_cases = self.vectors.split is not None and self.counts.unmatched_cost is None
+        if is_cases and "ratio" not in values and values.get("row_capacity", 1) not in (0, 1):
+            values["ratio"] = values.pop("row_capacity")
+        return {"groups": groups, "amounts": values, "missing": self.table.missing.value}
 
+    def _calipers(self, left: Table, right: Table) -> list[Any]:
+        calipers = []
+        for text in self.vectors.calipers or ():
+            name, _, width = (part.strip() for part in text.rpartition("="))
+            if not name:
+                raise InputError(f"--caliper takes a column and a width, as in age=2, not {text}.")
+            calipers += [(left[i], right[j], width) for i, j in column_pairs(left, right, name)]
+        return calipers
 
-def _scale_notes(sides: Sides) -> list[Note]:
-    """Return a warning if one or two columns make up nearly all of the distance."""
-    distances = "sqeuclidean", "euclidean", "cityblock", "cosine"
-    if sides.coordinates is None or sides.metric not in distances:
-        return []
-    shares = column_shares(sides.arrays[0], sides.arrays[1], sides.metric != "cityblock")
-    order = np.argsort(-shares)
-    for count, least in (1, 0.9), (2, 0.99):
-        if len(shares) >= 2 * count and (share := shares[order[:count]].sum()) >= least:
-            names = " and ".join(sides.coordinates.names[j] for j in order[:count])
-            amount = "over 99%" if share > 0.99 else f"{share:.0%}"
-            return [
-                Note(
-                    f"{names} make{'s' * (count == 1)} up {amount} of the distance; "
-                    "--standardize puts the columns on one scale."
-                )
-            ]
-    return []
+    def _vector_problem(self) -> Problem:
+        table, flags = self.table, self.vectors
+        vectors = gather_vectors(
+            *(read_source(path, table.dialect()) for path in self.files),
+            split=flags.split,
+            columns=table.columns or (),
+            exclude=table.exclude or (),
+            id_column=table.id_column,
+            groups=flags.groups or (),
+            categories=flags.categories or (),
+            reserved=list(self._per_member().values()),
+            missing=table.missing.value,
+        )
+        left, right = vectors.left, vectors.right
+        assert left.table is not None
+        assert right.table is not None
+        sides = vector_sides(
+            left.table,
+            right.table,
+            flags.metric and flags.metric.value,
+            columns=vectors.columns,
+            categories=flags.categories,
+            calipers=self._calipers(left.table, right.table),
+            covariance=flags.covariance and read_costs(flags.covariance).labelled(),
+            standardize=flags.standardize,
+            **self._member_options(left, right),
+        )
+        if self.weights is not None and sides.coordinates and not (table.columns or sides.amounts):
+            refuse_unclaimed_weights(sides.coordinates.names)
+        for side, array in zip((left, right), sides.arrays, strict=True):
+            advice.refuse_unusable_rows(side, array, sides.metric)
+        notes = [*vectors.notes, *([] if flags.standardize else advice.on_scales(sides))]
+        notes += advice.on_groups(sides, left)
+        divisible = self.weights is not None
+        return Problem(
+            sides, self._rules(), left, right, notes, divisible, flags.standardize, vectors.sideless
+        )
 
+    def _cost_problem(self) -> Problem:
+        table = self.table
+        costs = read_costs(
+            self.files[0],
+            table.dialect(),
+            edges=self.edges,
+            id_column=table.id_column,
+            columns=table.columns or (),
+            exclude=table.exclude or (),
+            reserved=list(self._per_member().values()),
+            maximize=self.limits.maximize,
+            missing=table.missing.value,
+        )
+        sides = cost_sides(costs.values, **self._member_options(costs.left, costs.right))
+        notes = [*costs.notes, *advice.on_groups(sides, costs.left)]
+        divisible = self.weights is not None
+        return Problem(sides, self._rules(), costs.left, costs.right, notes, divisible)
 
-def vector_problem(
-    files: list[Path], table: TableFlags, flags: VectorFlags, rules: RuleFlags
-) -> Problem:
-    """Return the problem of matching the rows of two files, or of one that is split."""
-    if len(files) != (2 if flags.split is None else 1):
-        raise InputError("give two files to match, or one file and --split COLUMN.")
-    dialect = table.dialect()
-    vectors = gather_vectors(
-        *(read_source(path, dialect) for path in files),
-        split=flags.split,
-        columns=table.columns or (),
-        exclude=table.exclude or (),
-        id_column=table.id_column,
-        groups=flags.groups or (),
-        categories=flags.categories or (),
-        reserved=_side_files(rules),
-        missing=table.missing.value,
-    )
-    left, right = vectors.left, vectors.right
-    sides = vector_sides(
-        left.table,
-        right.table,
-        flags.metric and flags.metric.value,
-        columns=vectors.columns,
-        categories=flags.categories,
-        groups=_groups(rules, left, right, table, flags.groups),
-        calipers=_calipers(flags.calipers or [], left.table, right.table),
-        covariance=flags.covariance and read_costs(flags.covariance).labelled(),
-        amounts=_amounts(rules, left, right, table),
-        missing=table.missing.value,
-        standardize=flags.standardize,
-    )
-    for side, array in zip((left, right), sides.arrays, strict=True):
-        _refuse_unusable_rows(side, array, sides.metric)
-    notes = [*vectors.notes, *([] if flags.standardize else _scale_notes(sides))]
-    notes += _group_notes(sides, left)
-    return Problem(sides, _rules(rules), left, right, notes, flags.standardize, vectors.sideless)
-
-
-def cost_problem(file: Path, table: TableFlags, edges: bool, rules: RuleFlags) -> Problem:
-    """Return the problem of assigning the rows of a file of costs to its columns."""
-    costs = read_costs(
-        file,
-        table.dialect(),
-        edges=edges,
-        id_column=table.id_column,
-        columns=table.columns or (),
-        exclude=table.exclude or (),
-        reserved=_side_files(rules),
-        maximize=rules.maximize,
-        missing=table.missing.value,
-    )
-    left, right = costs.left, costs.right
-    sides = cost_sides(
-        costs.values,
-        groups=_groups(rules, left, right, table),
-        amounts=_amounts(rules, left, right, table),
-        missing=table.missing.value,
-    )
-    return Problem(sides, _rules(rules), left, right, [*costs.notes, *_group_notes(sides, left)])
+    def read(self) -> Problem:
+        """Return the problem in two files of vectors, in one that is split, or in one of costs."""
+        if self.costs_allowed and len(self.files) == 1 and self.vectors == VectorFlags():
+            return self._cost_problem()
+        if self.edges or len(self.files) != (2 if self.vectors.split is None else 1):
+            costs = ", or one file of costs and no flag for vectors" * self.costs_allowed
+            raise InputError(f"give two files to match, or one file and --split COLUMN{costs}.")
+        return self._vector_problem()

@@ -1,12 +1,15 @@
-"""What ``match``, ``assign`` and ``verify`` say about their work, to people and to programs."""
+"""What the matching commands say about their work, to people and to programs."""
 
 import json
 import math
 from typing import TYPE_CHECKING, Any
 
-from matchless.assignment.result import Matching
+import numpy as np
+
+from matchless.assignment.result import Matching, Plan
 from matchless.cli.problems import Problem
 from matchless.cli.wording import FlagWording
+from matchless.runtime.errors import Option
 
 if TYPE_CHECKING:
     from matchless.assignment.verify import Verification
@@ -51,14 +54,14 @@ def _notes(problem: Problem) -> list[str]:
     return [note.worded(FlagWording()) for note in problem.notes]
 
 
-def summarise(problem: Problem, result: Matching, seconds: float) -> dict[str, Any]:
+def summarise(problem: Problem, result: Matching | Plan, seconds: float) -> dict[str, Any]:
     """Return the facts of a run."""
     summary = {
         "left": len(problem.left),
         "right": len(problem.right),
         "pairs": len(result.rows),
-        "unmatched_left": len(result.unmatched_rows),
-        "unmatched_right": len(result.unmatched_cols),
+        "unmatched_left": len(problem.left) - len(np.unique(result.rows)),
+        "unmatched_right": len(problem.right) - len(np.unique(result.cols)),
         "skipped_left": len(problem.sides.skipped[0]),
         "skipped_right": len(problem.sides.skipped[1]),
         "skipped_sideless": problem.sideless,
@@ -68,11 +71,13 @@ def summarise(problem: Problem, result: Matching, seconds: float) -> dict[str, A
         "seconds": round(seconds, 3),
         "notes": _notes(problem),
     }
+    if isinstance(result, Plan):
+        summary["mass"] = math.fsum(result.masses)
     if problem.has_vectors:
         names = problem.sides.coordinates and problem.sides.coordinates.names
         summary |= {"metric": problem.sides.metric, "units": units(problem)}
         summary |= {"standardized": problem.standardized, "columns": names}
-        if names:
+        if names and not problem.divisible:
             before, after = problem.sides.balance(result.rows, result.cols)
             summary["balance"] = {
                 name: {"before": before.difference[j], "after": after.difference[j]}
@@ -81,15 +86,14 @@ def summarise(problem: Problem, result: Matching, seconds: float) -> dict[str, A
     return summary
 
 
-def shortfall(result: Matching, time_limit: float | None) -> str:
+def shortfall(result: Matching | Plan) -> str:
     """Return the warning for a result that is not proved optimal."""
-    cause = "" if time_limit is None else f"Stopped at the time limit of {time_limit:g} s. "
     bound = (
         f"the best are better by at most {number(result.gap)}"
         if math.isfinite(result.gap)
         else "there is no bound yet, and rows may be unmatched that need not be"
     )
-    return f"{cause}These pairs are NOT proved optimal: {bound}."
+    return f"{result.reason} These pairs are NOT proved optimal: {bound}."
 
 
 def as_text(summary: dict[str, Any]) -> str:
@@ -99,6 +103,8 @@ def as_text(summary: dict[str, Any]) -> str:
         f"right, in {summary['seconds']:.2f} s",
         f"Total      {number(summary['total'])}{', proved optimal' * summary['optimal']}",
     ]
+    if "mass" in summary:
+        lines.append(f"Moved      {number(summary['mass'])}")
     if summary["unmatched_left"] or summary["unmatched_right"]:
         left, right = summary["unmatched_left"], summary["unmatched_right"]
         lines.append(f"Unmatched  {left:,} left, {right:,} right")
@@ -121,6 +127,22 @@ def summarise_verdict(problem: Problem, verdict: "Verification", pairs: int) -> 
         "problems": [problem.in_own_terms(sentence) for sentence in verdict.problems],
         "notes": _notes(problem),
     }
+
+
+def other_options(saved: dict[str, Any] | None, given: dict[str, Any]) -> list[str]:
+    """Return a note if a certificate was made with other options than it is checked with."""
+    if saved is None or saved == given:
+        return []
+    then, now = (
+        " ".join(
+            FlagWording().option(Option(*item))
+            for item in mine.items()
+            if item not in other.items()
+        )
+        for mine, other in ((saved, given), (given, saved))
+    )
+    then, now = then or "fewer flags", now or "fewer"
+    return [f"The certificate was made with {then}, and this check has {now}."]
 
 
 def verdict_as_text(summary: dict[str, Any]) -> str:

@@ -1,6 +1,6 @@
 """From a user's two collections and a metric to a cost."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,13 @@ from matchless.costs.given import canonical_csr, is_sparse
 from matchless.costs.scaling import Scaling
 from matchless.costs.sparse_rows import SparseRowCost
 from matchless.costs.vectors import VectorCost
-from matchless.runtime.checks import finite_array, real_array, real_number
-from matchless.runtime.errors import InputError, InputTypeError, Option
+from matchless.frames import Caliper
+from matchless.runtime.checks import finite_array, real_array
+from matchless.runtime.errors import InputError, Option
 from matchless.runtime.threads import serial_blas
 from matchless.runtime.types import Array
 
 Metric = str | CostFunction
-CaliperSpec = Mapping[Hashable, float] | Sequence[tuple[Array, Array, float]]
 EARTH_RADIUS = 6371.0088  # The mean radius in kilometres, as the IUGG defines it.
 
 # Between unit vectors, 1 - cos is half the squared distance, which is exact near zero too.
@@ -43,7 +43,7 @@ def metric_cost(
     maximize: bool = False,
     limit: float | None = None,
     covariance: Array | None = None,
-    calipers: CaliperSpec | None = None,
+    calipers: Sequence[Caliper] = (),
 ) -> Cost:
     """Check the arguments of ``match``, and return the cost to minimise.
 
@@ -62,13 +62,10 @@ def metric_cost(
             option=Option("covariance"),
             metric=Option("metric", "mahalanobis"),
         )
-    y, names = _align(x, y)
     x, y = _side(x, "x", callable(metric)), _side(y, "y", callable(metric))
     sign = -1.0 if maximize else 1.0
     if callable(metric):
-        return FunctionCost(
-            metric, x, y, Scaling(sign, limit=limit), _calipers(calipers, x, y, names)
-        )
+        return FunctionCost(metric, x, y, Scaling(sign, limit=limit), _calipers(calipers, x, y))
     if x.shape == (0, 1) or y.shape == (0, 1):  # An empty list has no width of its own.
         x, y = (
             side if side.shape[0] else np.empty((0, max(x.shape[1], y.shape[1]))) for side in (x, y)
@@ -80,7 +77,7 @@ def metric_cost(
         )
     if not x.shape[1] and x.shape[0] and y.shape[0]:
         raise InputError("x and y have no columns to compare.")
-    limits = _calipers(calipers, x, y, names)
+    limits = _calipers(calipers, x, y)
     formula = Formula(
         METRICS[metric].kind,
         sign * METRICS[metric].factor,
@@ -99,21 +96,6 @@ def metric_cost(
     elif metric == "mahalanobis":
         x, y = _whiten(x, y, covariance)
     return VectorCost(x, y, formula, limits)
-
-
-def _align(x: Any, y: Any) -> tuple[Any, list[Any]]:
-    """Return ``y`` with its columns in the order of those of ``x``, and their names, if any."""
-    names, others = (list(getattr(side, "columns", [])) for side in (x, y))
-    if names and others and names != others and set(names) & set(others):
-        if sorted(names, key=repr) == sorted(others, key=repr):
-            return y[names], names
-        if any(
-            name in others and name != other for name, other in zip(names, others, strict=False)
-        ):
-            raise InputError(
-                f"x has the columns {names} and y has {others}; select the same from both."
-            )
-    return y, names or others
 
 
 def _side(values: Any, name: str, opaque: bool) -> Any:
@@ -245,45 +227,8 @@ def _sparse_cost(x: Any, y: Any, metric: str, formula: Formula, calipers: Calipe
     return SparseRowCost(x, y, Formula(DOT, -sign, formula.limit), sign, calipers)
 
 
-def _calipers(calipers: Any, x: Any, y: Any, names: list[Any]) -> Calipers:
-    if isinstance(calipers, Mapping):
-        columns = [_column(key, min(x.shape[1], y.shape[1]), names) for key in calipers]
-        calipers = [
-            (
-                *(
-                    side[:, [where]].toarray()[:, 0] if is_sparse(side) else side[:, where]
-                    for side in (x, y)
-                ),
-                width,
-            )
-            for where, width in zip(columns, calipers.values(), strict=True)
-        ]
-    if calipers is None:
-        calipers = []
-    if not isinstance(calipers, list | tuple) or not all(
-        isinstance(caliper, list | tuple) and len(caliper) == 3 for caliper in calipers
-    ):
-        raise InputTypeError(
-            "calipers must be {column: width}, or a list of (x values, y values, width)."
-        )
+def _calipers(calipers: Sequence[Caliper], x: Any, y: Any) -> Calipers:
     left, right = (np.empty((len(calipers), side.shape[0])) for side in (x, y))
     for c, caliper in enumerate(calipers):
-        sides = [finite_array(caliper[s], f"calipers[{c}][{s}]", ndim=1) for s in (0, 1)]
-        if (len(sides[0]), len(sides[1])) != (x.shape[0], y.shape[0]):
-            raise InputError(
-                f"calipers[{c}] must have one value for each row of x and of y, {x.shape[0]} and "
-                f"{y.shape[0]}, but has {len(sides[0])} and {len(sides[1])}."
-            )
-        integers = sides[0].dtype.kind in "iu" and sides[0].size and sides[1].size
-        left[c], right[c] = _near_zero(*sides) if integers else sides
-    widths = [real_number(caliper[2], "a caliper's width", least=0) for caliper in calipers]
-    return Calipers(left, right, np.array(widths, float))
-
-
-def _column(key: Any, width: int, names: list[Any]) -> int:
-    if key in names:
-        return names.index(key)
-    if isinstance(key, int | np.integer) and -width <= key < width:
-        return int(key)
-    known = f"the columns are {names}" if names else f"there are {width} columns, without names"
-    raise InputError(f"calipers names the column {key!r}, but {known}.")
+        left[c], right[c] = caliper.left, caliper.right
+    return Calipers(left, right, np.array([caliper.width for caliper in calipers], float))

@@ -37,8 +37,8 @@ class Caliper(NamedTuple):
 
 def _refusal(name: str, width: object) -> InputError:
     return InputError(
-        "{option}: the width for {name} must be a number from 0 up, 0.2sd, 30d, or a range of "
-        "right less left such as 0..30, but is {width!r}.",
+        "{option} on {name}: the width must be at least 0, as in 2, 0.2sd or 30d, or a range of "
+        "right less left, as in 0..30, but is {width!r}.",
         option=Option("calipers"),
         name=name,
         width=width,

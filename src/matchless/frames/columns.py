@@ -147,8 +147,10 @@ class Column(ABC):
 
     def gap(self, row: int) -> str:
         """Return the start of a sentence about a missing value."""
-        cell = self.cell(row)
-        return f"{self.place(row)}: {f'{cell!r} marks a missing value' if cell else 'no value'}"
+        cell, place = self.cell(row), self.place(row)
+        if cell:
+            return f"{place}: {cell!r} marks a missing value"
+        return f"{place} is missing" if place.endswith("]") else f"{place}: no value"
 
 
 class _Rows(Column):
@@ -236,7 +238,7 @@ class ArrayColumn(Column):
         return with_gaps(self._values, self.missing)
 
     def gap(self, row: int) -> str:
-        return f"{self.place(row)}: no value{' (NaN)' * (self._values.dtype.kind == 'f')}"
+        return super().gap(row) + " (NaN)" * (self._values.dtype.kind == "f")
 
 
 def kind_of_texts(texts: Iterable[str], date_format: str | None = None) -> Kind:

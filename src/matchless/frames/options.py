@@ -29,8 +29,8 @@ Tables: TypeAlias = Sequence[Table | None]
 Variable: TypeAlias = Sequence[Column]  # Its column on each side.
 
 # The options that hold a number for each member, and the side that each belongs to.
-_SIDE_OF = {"row_capacity": 0, "row_minimum": 0, "ratio": 0, "a": 0}
-_SIDE_OF |= {"col_capacity": 1, "col_minimum": 1, "b": 1}
+SIDE_OF = {"row_capacity": 0, "row_minimum": 0, "ratio": 0, "a": 0}
+SIDE_OF |= {"col_capacity": 1, "col_minimum": 1, "b": 1}
 
 
 def are_names(groups: object) -> bool:
@@ -106,6 +106,10 @@ def _group_variables(groups: Any, tables: Tables) -> list[Variable]:
 def _caliper_variables(calipers: Any, tables: Tables) -> list[tuple[Variable, Width]]:
     left, right = tables
     if isinstance(calipers, Mapping) and left is not None and right is not None:
+        if not (left.has_header or right.has_header):
+            for name in calipers:
+                if isinstance(name, str) and not name.isdecimal():
+                    raise InputError(f"calipers names the column {name!r}, but none has a name.")
         named = [(column_pair(left, right, name), width) for name, width in calipers.items()]
         return [((left[i], right[j]), width) for (i, j), width in named]
     if not isinstance(calipers, list | tuple) or not all(
@@ -141,7 +145,7 @@ class MemberOptions:
             [] if groups is None else _group_variables(groups, tables),
             [] if calipers is None else _caliper_variables(calipers, tables),
             {
-                name: member_column(given, tables[_SIDE_OF[name]], name)
+                name: member_column(given, tables[SIDE_OF[name]], name)
                 if has_names(given)
                 else given
                 for name, given in amounts.items()
@@ -155,11 +159,13 @@ class MemberOptions:
         variables = [*others, *self.groups, *(variable for variable, _ in self.calipers)]
         columns = [[variable[side] for variable in variables] for side in (0, 1)]
         for name, amount in self.amounts.items():
-            columns[_SIDE_OF[name]] += [amount] if isinstance(amount, Column) else []
+            columns[SIDE_OF[name]] += [amount] if isinstance(amount, Column) else []
+        labels = [column for variable in self.groups for column in variable]
         for some, size, member in zip(columns, shape, ("row", "column"), strict=True):
             if wrong := [column for column in some if len(column) != size]:
+                noun = "labels" if wrong[0] in labels else "values"
                 raise InputError(
-                    f"{wrong[0].name} must have {size:,} values, one for each {member}, "
+                    f"{wrong[0].name} must have {size:,} {noun}, one for each {member}, "
                     f"but has {len(wrong[0]):,}."
                 )
         return [complete_rows(columns[side], shape[side], missing) for side in (0, 1)]

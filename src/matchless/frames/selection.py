@@ -22,6 +22,7 @@ Names: TypeAlias = str | Sequence[Name]
 """Several columns. A string may list some between commas, and ``*`` stands for any characters."""
 
 _LATITUDE_WORDS = {"lat", "latitude"}
+_WEIGHT_NAMES = {"weight", "weights", "mass", "supply", "demand", "capacity"}
 _LONGITUDE_WORDS = {"lon", "lng", "long", "longitude"}
 
 
@@ -34,6 +35,10 @@ def column_pair(left: Table, right: Table, name: Name) -> Pair:
         by_name = left.has_header and right.has_header and left.names[position] in right
         return position, right.position(left.names[position] if by_name else name)
     mine, equals, theirs = str(name).partition("=")
+    for named, bare in (left, right), (right, left):
+        # Beside a table of the same width, an array's columns go by that table's names.
+        if named.has_header and not bare.has_header and named.width == bare.width and name in named:
+            return (named.position(str(name)),) * 2
     if name in left or not equals:
         mine = theirs = str(name)
     return left.position(mine.strip()), right.position(theirs.strip())
@@ -173,6 +178,20 @@ def coordinate_pairs(
             "there is no column to compare; list some with {option}.", option=Option("columns")
         )
     return pairs
+
+
+def refuse_unclaimed_weights(coordinates: Iterable[str]) -> None:
+    """Stop transport without weights at a default coordinate that is named like weights."""
+    for name in coordinates:
+        if name_key(name) in _WEIGHT_NAMES:
+            raise InputError(
+                "{name!r} could be the weights or a coordinate. Name the weights with {a} and {b}, "
+                "or the coordinates with {columns}.",
+                name=name,
+                a=Option("a"),
+                b=Option("b"),
+                columns=Option("columns"),
+            )
 
 
 def latitude_longitude(names: Iterable[str]) -> Pair | None:

@@ -27,12 +27,14 @@ from matchless.frames.table import ArrayTable, Table
 from matchless.runtime.checks import finite_array, real_array
 from matchless.runtime.errors import InputError, Option
 
-_NO_ONE = np.empty(0, np.int64)
+NO_ONE_SKIPPED = np.empty(0, np.int64), np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
 class Sides:
     """A problem's data as plain arrays.
+
+    ``assign``, ``transport`` and ``verify`` take it as their ``cost``, so it is prepared only once.
 
     Attributes:
         arrays: The left and the right vectors, or the costs alone. A row that is skipped holds a
@@ -50,10 +52,34 @@ class Sides:
     amounts: dict[str, Any]
     metric: Any = None
     groups: tuple[np.ndarray, np.ndarray] | None = None
-    skipped: tuple[np.ndarray, np.ndarray] = (_NO_ONE, _NO_ONE)
+    skipped: tuple[np.ndarray, np.ndarray] = NO_ONE_SKIPPED
     calipers: list[Caliper] = field(default_factory=list)
     covariance: Any = None
     coordinates: Coordinates | None = None
+
+    def keywords(self, divisible: bool) -> dict[str, Any]:
+        """Return the solver's options, in which skipped members have nothing to give or take."""
+        limits = dict(self.amounts)
+        limits |= {} if self.groups is None else {"groups": self.groups}
+        limits |= {"calipers": self.calipers} if self.calipers else {}
+        most = "ratio" if "ratio" in limits else "row_capacity", "col_capacity"
+        for side, gaps in enumerate(self.skipped):
+            if not len(gaps):
+                continue
+            size = (
+                self.arrays[0].shape[side] if len(self.arrays) == 1 else self.arrays[side].shape[0]
+            )
+            defaults = {most[side]: 1, ("row_minimum", "col_minimum")[side]: None}
+            for name, default in (
+                {"ab"[side]: 1 / max(size - len(gaps), 1)} if divisible else defaults
+            ).items():
+                if (given := limits.get(name, default)) is not None and np.shape(given) in (
+                    (),
+                    (size,),
+                ):
+                    limits[name] = np.array(np.broadcast_to(real_array(given, name), size))
+                    limits[name][gaps] = 0
+        return limits
 
     def balance(self, rows: np.ndarray, cols: np.ndarray) -> tuple[Balance, Balance]:
         """Return the balance before matching and with these pairs. Skipped rows are left out."""

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from matchless.assignment.result import Matching
+from matchless.assignment.result import Matching, Plan
 from matchless.frames import Names
 from matchless.frames.sides import Sides, vector_sides
 
@@ -56,11 +56,12 @@ def _project(parts: list[np.ndarray]) -> list[np.ndarray]:
 
 
 def _draw_pairs(
-    axes: Axes, result: Matching, x: Any, y: Any, names: Sequence[str] | None, is_map: bool
+    axes: Axes, result: Matching | Plan, x: Any, y: Any, names: Sequence[str] | None, is_map: bool
 ) -> None:
     shown = _some(np.arange(len(result.rows)))
     parts = [x[result.rows[shown]], y[result.cols[shown]]]
-    parts += [x[_some(result.unmatched_rows)], y[_some(result.unmatched_cols)]]
+    for side, used in (x, result.rows), (y, result.cols):
+        parts.append(side[_some(np.flatnonzero(np.bincount(used, minlength=side.shape[0]) == 0))])
     left, right, *idle = (_on_map if is_map else _project)([_narrow(part) for part in parts])
     size = float(np.clip(4000 / (len(shown) + 1), 3, 30))
     kinds = (
@@ -74,8 +75,11 @@ def _draw_pairs(
     lines = np.stack([left, right], axis=1)
     if is_map:  # A pair across the cut is joined the short way, out of the side of the map.
         lines[:, 1, 0] -= 360 * np.round((lines[:, 1, 0] - lines[:, 0, 0]) / 360)
+    widths: Any = 0.5
+    if isinstance(result, Plan) and len(shown):  # The more mass a pair carries, the wider its line.
+        widths = 0.3 + size / 10 * result.masses[shown] / result.masses[shown].max()
     axes.add_collection(
-        LineCollection(list(lines), colors=_LINE, linewidths=0.5, alpha=0.5), autolim=False
+        LineCollection(list(lines), colors=_LINE, linewidths=widths, alpha=0.5), autolim=False
     )
     axes.legend(loc="best", markerscale=(30 / size) ** 0.5)
 
@@ -121,9 +125,11 @@ def _label_map(axes: Axes) -> None:
     axes.set_axisbelow(True)
 
 
-def _draw_positions(axes: Axes, result: Matching) -> None:
+def _draw_positions(axes: Axes, result: Matching | Plan) -> None:
     shown = _some(np.arange(len(result.rows)))
-    size = float(np.clip(4000 / (len(shown) + 1), 3, 60))
+    size: Any = float(np.clip(4000 / (len(shown) + 1), 3, 60))
+    if isinstance(result, Plan) and len(shown):
+        size = 3 + 3 * size * result.masses[shown] / result.masses[shown].max()
     dots = axes.scatter(result.cols[shown], result.rows[shown], s=size, c=result.costs[shown])
     axes.figure.colorbar(dots, ax=axes, label="cost")
     part = f"{len(shown):,} of " if len(shown) < len(result.rows) else ""
@@ -134,22 +140,25 @@ def _draw_positions(axes: Axes, result: Matching) -> None:
         axis.set_major_locator(MaxNLocator("auto", integer=True))
 
 
-def _draw_costs(axes: Axes, result: Matching, units: str) -> None:
+def _draw_costs(axes: Axes, result: Matching | Plan, units: str) -> None:
     costs = result.costs.astype(np.float64)
     low, high = (costs.min(), costs.max()) if len(costs) else (0, 1)
     if high - low <= 1e-9 * abs(high):  # Too close together to cut into bins.
         low, high = low - (abs(low) / 2 or 1), high + (abs(high) / 2 or 1)
-    counts, edges = np.histogram(costs, 40, (low, high))
+    masses = result.masses if isinstance(result, Plan) else None
+    counts, edges = np.histogram(costs, 40, (low, high), weights=masses)
     axes.stairs(counts, edges, fill=True, color=_RIGHT)
-    if counts.max() > 30 and counts.max() > len(costs) / 2:
+    if len(costs) > 60 and counts.max() > counts.sum() / 2:
         axes.set_yscale("log")  # Or the few dear pairs, which matter most, would not show.
     verdict = "proved optimal" if result.optimal else "NOT proved optimal"
-    axes.set(title=f"Total {result.total:,.7g}, {verdict}", ylabel="pairs")
+    axes.set(
+        title=f"Total {result.total:,.7g}, {verdict}", ylabel="pairs" if masses is None else "mass"
+    )
     axes.set_xlabel(units, parse_math=False)
     axes.xaxis.set_major_locator(MaxNLocator(5))
 
 
-def _draw_balance(axes: Axes, result: Matching, sides: Sides, names: Sequence[str]) -> None:
+def _draw_balance(axes: Axes, result: Matching | Plan, sides: Sides, names: Sequence[str]) -> None:
     before, after = (np.abs(b.difference) for b in sides.balance(result.rows, result.cols))
     order = np.argsort(before)[-_MOST_COLUMNS:]
     heights = np.arange(len(order))
@@ -165,7 +174,7 @@ def _draw_balance(axes: Axes, result: Matching, sides: Sides, names: Sequence[st
 
 
 def plot_matching(
-    result: Matching,
+    result: Matching | Plan,
     x: Any = None,
     y: Any = None,
     names: Sequence[str] | None = None,
@@ -177,7 +186,7 @@ def plot_matching(
     """Draw a sample of the pairs, the distribution of costs, and the columns' balance.
 
     Args:
-        result: The matching.
+        result: A matching, or a transport plan, whose lines are as wide as their masses.
         x: The left side: an array, SciPy sparse rows or a data frame. More than two dimensions
             are projected. Without vectors, the pairs are drawn as positions in the matrix.
         y: The right vectors.
@@ -194,14 +203,16 @@ def plot_matching(
 
 
 def plot_sides(
-    result: Matching, sides: Sides | None, units: str, names: Sequence[str] | None = None
+    result: Matching | Plan, sides: Sides | None, units: str, names: Sequence[str] | None = None
 ) -> Figure:
     """Like ``plot_matching``, for data that ``matchless.frames`` has prepared already."""
     sides = sides if sides is not None and len(sides.arrays) == 2 else None
     if sides is not None and sides.coordinates is not None:
         names = names or sides.coordinates.names
     is_map = sides is not None and sides.metric == "haversine"
-    has_balance = sides is not None and names is not None and not is_map
+    has_balance = (
+        sides is not None and names is not None and not is_map and isinstance(result, Matching)
+    )
     figure = Figure(figsize=(4.6 * (2 + has_balance + is_map / 2), 4.4), layout="constrained")
     panels = figure.subplots(1, 2 + has_balance, width_ratios=[1.5, 1] if is_map else None)
     if sides is None:

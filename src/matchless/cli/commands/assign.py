@@ -7,7 +7,14 @@ import typer
 
 from matchless.cli.common_flags import MachineFlags
 from matchless.cli.flag_groups import with_flag_groups
-from matchless.cli.matching_flags import EdgesFlag, RuleFlags, SolveFlags, TableFlags
+from matchless.cli.matching_flags import (
+    CountFlags,
+    EdgesFlag,
+    LimitFlags,
+    SolveFlags,
+    TableFlags,
+    VectorFlags,
+)
 
 
 def assign(
@@ -15,7 +22,8 @@ def assign(
         Path, typer.Argument(metavar="COSTS", help="A table, .npy, .npz or OR-Library file.")
     ],
     table: TableFlags,
-    rules: RuleFlags,
+    limits: LimitFlags,
+    counts: CountFlags,
     flags: SolveFlags,
     machine: MachineFlags,
     edges: EdgesFlag = False,
@@ -25,11 +33,10 @@ def assign(
     A cost of inf, or an entry absent from a sparse matrix, forbids a pair. Writes left,right,cost
     to standard output or -o, and a summary to standard error.
     """
-    from matchless.cli.problems import cost_problem, input_files
-    from matchless.cli.solving import check_files, solve_and_report
+    from matchless.cli.problems import Question
+    from matchless.cli.solving import answer
 
-    check_files(flags, input_files([file], rules, flags.warm_start))
-    solve_and_report(cost_problem(file, table, edges, rules), machine, flags)
+    answer(Question([file], table, VectorFlags(), limits, counts, edges=edges), machine, flags)
 
 
 def register(app: typer.Typer) -> None:

@@ -7,7 +7,7 @@ import typer
 
 from matchless.cli.common_flags import MachineFlags
 from matchless.cli.flag_groups import with_flag_groups
-from matchless.cli.matching_flags import RuleFlags, SolveFlags, TableFlags, VectorFlags
+from matchless.cli.matching_flags import CountFlags, LimitFlags, SolveFlags, TableFlags, VectorFlags
 
 
 def match(
@@ -17,20 +17,20 @@ def match(
     ],
     table: TableFlags,
     vectors: VectorFlags,
-    rules: RuleFlags,
+    limits: LimitFlags,
+    counts: CountFlags,
     flags: SolveFlags,
     machine: MachineFlags,
 ) -> None:
     """Pair the rows of two files at the least total distance.
 
-    Reads CSV, TSV, Excel, Parquet, .npy and .npz. Writes left,right,cost to standard output or -o,
-    and a summary to standard error.
+    Reads CSV, TSV, Excel, Parquet, Stata, SPSS, SAS, .npy and .npz. Writes left,right,cost to
+    standard output or -o, and a summary to standard error.
     """
-    from matchless.cli.problems import input_files, vector_problem
-    from matchless.cli.solving import check_files, solve_and_report
+    from matchless.cli.problems import Question
+    from matchless.cli.solving import answer
 
-    check_files(flags, input_files(files, rules, vectors.covariance, flags.warm_start))
-    solve_and_report(vector_problem(files, table, vectors, rules), machine, flags)
+    answer(Question(files, table, vectors, limits, counts, costs_allowed=False), machine, flags)
 
 
 def register(app: typer.Typer) -> None:

@@ -8,51 +8,67 @@ import typer
 
 from matchless.cli.common_flags import MachineFlags
 from matchless.cli.flag_groups import with_flag_groups
-from matchless.cli.matching_flags import EdgesFlag, RuleFlags, TableFlags, VectorFlags
+from matchless.cli.matching_flags import (
+    CountFlags,
+    EdgesFlag,
+    LimitFlags,
+    TableFlags,
+    VectorFlags,
+    WeightFlags,
+)
 
 
 def verify(
     files: Annotated[
         list[Path],
         typer.Argument(
-            metavar="INPUT... PAIRS", help="What match or assign was given, then the pairs."
+            metavar="INPUT... PAIRS", help="The problem's files, then the pairs or plan."
         ),
     ],
     table: TableFlags,
     vectors: VectorFlags,
-    rules: RuleFlags,
+    limits: LimitFlags,
+    counts: CountFlags,
+    weights: WeightFlags,
     machine: MachineFlags,
     edges: EdgesFlag = False,
     certificate: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The saved proof. Default: solve again for one."),
     ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Plays no part.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Give the verdict as JSON.")] = False,
 ) -> None:
     """Check that a file of pairs is allowed and optimal.
 
-    Give the files and flags of the problem as for match or assign. The pairs may come from any
-    program. The status is 0 only if they are proved optimal.
+    Give the files and flags of the problem as for match, assign or transport. The pairs may come
+    from any program; with a column named mass they are a plan. The status is 0 only if they are
+    proved optimal.
     """
-    from matchless.cli import problems, summaries
-    from matchless.files.certificates import load_certificate
-    from matchless.files.problems.pairs import read_pairs
+    from matchless.cli import summaries
+    from matchless.cli.problems import Question
+    from matchless.files.certificates import load_certificate, saved_options
+    from matchless.files.problems.pairs import PairsFile
     from matchless.runtime.errors import InputError
 
-    inputs = files[:-1]
-    if len(inputs) == 1 and vectors == VectorFlags():
-        problem = problems.cost_problem(inputs[0], table, edges, rules)
-    elif inputs and not edges:
-        problem = problems.vector_problem(inputs, table, vectors, rules)
-    else:
+    if len(files) < 2:
         raise InputError("give LEFT RIGHT PAIRS, or COSTS PAIRS, or FILE PAIRS with --split.")
-    pairs = read_pairs(files[-1], problem.left, problem.right)[:2]
+    given = PairsFile(files[-1])
+    if weights != WeightFlags() and not given.is_plan:
+        raise InputError(f"{files[-1]} has no column named mass, which a transport plan needs.")
+    question = Question(
+        files[:-1], table, vectors, limits, counts, weights if given.is_plan else None, edges
+    )
+    problem = question.read()
+    pairs = given.read(problem.left, problem.right)
     if certificate is None:
         proof = problem.solve(**asdict(machine))
     else:
-        proof = load_certificate(certificate, problem.shape)
+        proof = load_certificate(certificate, problem.shape, problem.divisible)
     verdict = problem.verify(proof, pairs=pairs, **asdict(machine))
     summary = summaries.summarise_verdict(problem, verdict, len(pairs[0]))
+    if certificate is not None:
+        summary["notes"] += summaries.other_options(saved_options(certificate), problem.settings)
     print(summaries.as_json(summary) if as_json else summaries.verdict_as_text(summary))
     if not verdict:
         raise typer.Exit(1)

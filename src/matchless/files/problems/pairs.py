@@ -10,7 +10,7 @@ from matchless.files.output import unescape, write_table
 from matchless.files.problems.sides import Side
 from matchless.files.tables import Dialect, parse_table
 from matchless.files.text import read_bytes, split_member
-from matchless.frames import Column, Table, as_table, label_key
+from matchless.frames import Column, as_table, label_key
 from matchless.frames.columns import with_gaps
 from matchless.frames.selection import positions_in_either
 from matchless.runtime.errors import InputError
@@ -91,22 +91,35 @@ class _Finder:
         return np.array(found, np.int64)
 
 
-def read_pairs(path: FilePath, left: Side, right: Side) -> tuple[np.ndarray, np.ndarray, Table]:
-    """Return the members that a table pairs, and the table's row for each pair.
+class PairsFile:
+    """A table of pairs. The ids are in the columns ``left`` and ``right``, or else the first two.
 
-    The ids are in the columns ``left`` and ``right``, or else in the first two. A row with one
-    empty id is an unmatched member, and makes no pair.
+    Attributes:
+        is_plan: Whether a column ``mass`` makes it a transport plan.
     """
-    finders, data = (_Finder(left), _Finder(right)), read_bytes(split_member(path)[0])
-    table = parse_table(data, path, Dialect(header=True), allow_empty=True)
-    positions = [0, 1]
-    if "left" in table and "right" in table:
-        positions = [table.position("left"), table.position("right")]
-    elif table.width < 2:
-        raise InputError(f"{path} needs two columns, the left and the right id of each pair.")
-    elif any(finders[k].find(table.names[k], True) is not None for k in positions):
-        table = parse_table(data, path, Dialect(header=False))
-    is_pair = (table[positions[0]].text() != "") & (table[positions[1]].text() != "")
-    table = table.take(np.flatnonzero(is_pair))
-    rows, cols = (finders[k].members(table[positions[k]]) for k in (0, 1))
-    return rows, cols, table
+
+    def __init__(self, path: FilePath) -> None:
+        self._path, self._data = path, read_bytes(split_member(path)[0])
+        self._table = parse_table(self._data, path, Dialect(header=True), allow_empty=True)
+        self.is_plan = "mass" in self._table
+
+    def read(self, left: Side, right: Side) -> list[np.ndarray]:
+        """Return the left and the right member of each pair and, for a plan, its mass.
+
+        A row with one empty id is an unmatched member, and makes no pair. Nor does a mass of 0.
+        """
+        finders, table, positions = (_Finder(left), _Finder(right)), self._table, [0, 1]
+        if "left" in table and "right" in table:
+            positions = [table.position("left"), table.position("right")]
+        elif table.width < 2:
+            raise InputError(f"{self._path} needs two columns, the left and right id of each pair.")
+        elif not self.is_plan and any(
+            finders[k].find(table.names[k], True) is not None for k in positions
+        ):
+            table = parse_table(self._data, self._path, Dialect(header=False))
+        is_pair = (table[positions[0]].text() != "") & (table[positions[1]].text() != "")
+        if self.is_plan:
+            is_pair &= table["mass"].numbers() != 0
+        table = table.take(np.flatnonzero(is_pair))
+        ends = [finders[k].members(table[positions[k]]) for k in (0, 1)]
+        return [*ends, table.numbers(["mass"])[:, 0]] if self.is_plan else ends
