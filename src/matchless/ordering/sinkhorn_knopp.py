@@ -62,35 +62,39 @@ def sinkhorn(logits: Tensor, rounds: int = 4, tolerance: float | None = None) ->
         return _rounds(flat, rounds).reshape(logits.shape)
 
 
-def _log_rounds(logits: Tensor, rounds: int) -> Tensor:
-    """Normalise the rows and then the columns, ``rounds`` times, in the log domain."""
-    for _ in range(rounds):
-        logits = logits.log_softmax(2).log_softmax(1)
-    return logits
-
-
 def _rounds(logits: Tensor, rounds: int) -> Tensor:
-    """Return ``exp(_log_rounds(logits, rounds))``, and keep no round for the backward pass."""
-    if not kernels.serves(logits):
-        logs = checkpoint(
-            _log_rounds, logits, rounds, use_reentrant=False, preserve_rng_state=False
-        )
-        return logs.exp()
+    """Normalise the rows and then the columns, ``rounds`` times."""
     # A round moves each scale by a factor of n at most. Those that might take a product of scales
     # out of range are done on the logarithms.
     exponents = _EXPONENT_SHARE * math.log(torch.finfo(logits.dtype).max)
     safe = min(rounds, max(1, int(exponents / math.log(logits.shape[1] + 1))))
-    return _Rounds.apply(_log_rounds(logits, rounds - safe).contiguous(), safe)
+    for _ in range(rounds - safe):
+        logits = logits.log_softmax(2).log_softmax(1)
+    if kernels.serves(logits):
+        return _CompiledRounds.apply(logits.contiguous(), safe)
+    return checkpoint(_vector_rounds, logits, safe, use_reentrant=False, preserve_rng_state=False)
 
 
-class _Rounds(torch.autograd.Function):
-    """The rounds on a CPU, which update two vectors of scales in place of the matrix.
+def _vector_rounds(logits: Tensor, rounds: int) -> Tensor:
+    """Take the rounds on two vectors of scales: u = 1 / (K v), then v = 1 / (Kᵀ u).
 
-    They are u[r] = 1 / (K v[r]) and v[r + 1] = 1 / (Kᵀ u[r]), and the result is P = u[-1] K v[-1].
-    K is exp(logits), scaled so that each row and each column peaks at 1, and v[0] undoes the
+    K is exp(logits), scaled so that each row and each column peaks at 1, and the first v undoes the
     scaling of the columns. No sum can then vanish, so the paper's floor under them is not needed.
-    The backward pass takes P itself for K, with scales relative to the last, and so keeps no matrix
-    but the one that the next step keeps anyway.
+    """
+    shifted = logits - logits.detach().amax(2, keepdim=True)
+    peaks = shifted.detach().amax(1, keepdim=True)
+    weights, v = (shifted - peaks).exp(), peaks.mT.exp()
+    for _ in range(rounds):
+        u = (weights @ v).reciprocal()
+        v = (u.mT @ weights).mT.reciprocal()
+    return weights * (u * v.mT)
+
+
+class _CompiledRounds(torch.autograd.Function):
+    """``_vector_rounds`` on a CPU, where the overhead of its many small operations would dominate.
+
+    The backward pass takes the result itself for K, with scales relative to the last, and so keeps
+    no matrix but the one that the next step keeps anyway.
     """
 
     @staticmethod

@@ -40,7 +40,9 @@ def like(tensor: Tensor, other: Tensor) -> Tensor:
 
 def _autocasts(tensor: Tensor) -> bool:
     device = tensor.device.type
-    return torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    # Torch 2.11 cannot compile the question whether a device has autocast.
+    available = torch.compiler.is_compiling() or torch.amp.is_autocast_available(device)
+    return available and torch.is_autocast_enabled(device)
 
 
 def undo_autocast(tensor: Tensor) -> Tensor:
