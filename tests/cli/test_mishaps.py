@@ -42,6 +42,7 @@ LINES = [
     "match a.csv a.csv --metric mahalanobis --covariance square.csv -o out.csv",
     "assign costs.csv --col-capacity places.txt --warm-start proof.model -o out.parquet",
     "assign costs.csv --certificate out.model",
+    "transport costs.csv --row-weights places.txt --normalize -o out.csv",
     "verify costs.csv pairs.csv --certificate proof.model",
     "qap a.dat --start a.sln -o out.sln",
     "qap square.csv square.csv --linear square.csv -o out.csv",

@@ -112,6 +112,13 @@ def test_a_flag_settles_how_a_file_is_written(pairs, text, cause, flag):
     assert pairs(f"match a a --id id --columns v {flag}") == "Ł-Ł"
 
 
+def test_packed_dates_need_their_format_which_leaves_other_numbers_alone(pairs):
+    files = {"a": "pay,seen\n123411,20210228\n", "b": "pay,seen\n123511,20210301\n"}
+    line = "match a b --columns pay --caliper seen=1 --caliper pay=100"
+    assert "use --date-format %Y%m%d" in pairs(line, **files)
+    assert pairs(f"{line} --date-format %Y%m%d") == "0-0"
+
+
 def test_numbers_may_be_codes(pairs):
     files = {"a": "race,age\n1,30\n", "b": "race,age\n2,30.5\n9,30\n"}
     assert pairs("match a b", **files) == "0-0"

@@ -4,12 +4,12 @@ from hypothesis import given, strategies
 
 from matchless.files.output import escape, unescape, write_table
 
-COLUMNS = {"id": ["=1+1", "007", "a,b"], "x": np.array([0.1, -2, 1e300]), "n": [2**62, None, -1]}
+COLUMNS = {"id": ["=1+1", "007", "a,b"], "x": np.array([0.1, -2, 1e-300]), "n": [2**62, None, -1]}
 
 
 def test_csv_keeps_every_digit_and_runs_no_formula(capsys):
     write_table(COLUMNS)
-    assert capsys.readouterr().out == f'id,x,n\n\'=1+1,0.1,{2**62}\n007,-2.0,\n"a,b",1e+300,-1\n'
+    assert capsys.readouterr().out == f'id,x,n\n\'=1+1,0.1,{2**62}\n007,-2.0,\n"a,b",1e-300,-1\n'
 
 
 def test_the_suffix_picks_the_format(tmp_path):

@@ -167,7 +167,8 @@ def check_size(shape: tuple[int, ...]) -> None:
 def matching_constraints(options: Options, shape: tuple[int, int]) -> Constraints:
     """Check the options of a matching, in which pairs are whole."""
     n, m = shape
-    if (ratio := options.ratio) is not None and not np.ndim(ratio):
+    ratio: Any = options.ratio
+    if ratio is not None and not np.ndim(ratio):
         whole_number(ratio, "ratio", least=1)
     most = ("row_capacity", options.row_capacity) if ratio is None else ("ratio", ratio)
     rows = _side("row", n, most, options.row_minimum)

@@ -14,7 +14,7 @@ from matchless.runtime.errors import InputError, Option
 
 # A category with more levels is an id or free text, and its indicators would fill memory.
 MAX_LEVELS = 1000
-MAX_INDICATOR_CELLS = 500_000_000
+MAX_INDICATOR_CELLS = 200_000_000
 # A number, perhaps with a currency, a unit or a per cent sign, or a time of day.
 _QUANTITY = re.compile(r"[(+\-−$€£¥ ]*\d[\d.,:' ]*(e[+-]?\d+| ?[%$€£¥)]| [^\W\d]{1,3})?")
 _SAMPLE_VALUES = 2_000_000  # Enough to tell which column dominates.

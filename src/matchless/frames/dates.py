@@ -42,8 +42,11 @@ def _parts(text: str) -> dict[str, str] | None:
 
 
 def _by_format(text: str, date_format: str | None) -> datetime.datetime | None:
-    with suppress(ValueError, re.error):
-        return datetime.datetime.strptime(text, date_format) if date_format else None
+    if date_format:
+        with suppress(ValueError, re.error):
+            date = datetime.datetime.strptime(text, date_format)
+            # strptime lets zeros be left out, which would make a date of most six-digit numbers.
+            return date if not text.isdecimal() or date.strftime(date_format) == text else None
     return None
 
 

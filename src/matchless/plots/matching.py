@@ -79,7 +79,8 @@ def _draw_pairs(
     if isinstance(result, Plan) and len(shown):  # The more mass a pair carries, the wider its line.
         widths = 0.3 + size / 10 * result.masses[shown] / result.masses[shown].max()
     axes.add_collection(
-        LineCollection(list(lines), colors=_LINE, linewidths=widths, alpha=0.5), autolim=False
+        LineCollection(list(lines), colors=_LINE, linewidths=widths, alpha=0.5, zorder=0.9),
+        autolim=False,
     )
     axes.legend(loc="best", markerscale=(30 / size) ** 0.5)
 
