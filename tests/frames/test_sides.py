@@ -105,6 +105,9 @@ def test_labels_capacities_and_covariances_go_by_name():
         pairs = matchless.assign(cost, col_capacity=beds).to_frame(cost)
         assert pairs.to_numpy().tolist() == [["ann", "x", 1], ["bob", "x", 1]]
 
+    x, y = pd.DataFrame([[1, 5]]), pd.DataFrame([[5, 1]], columns=[1, 0])
+    assert matchless.match(x, y, calipers={0: 0}).costs.tolist() == [0]
+
     x, y = {"age": [0], "pay": [0]}, {"age": [3, 0], "pay": [0, 5]}
     covariance = pd.DataFrame([[100, 0], [0, 1]], ["pay", "age"], ["pay", "age"])
     assert matchless.match(x, y, "mahalanobis", covariance=covariance).total == pytest.approx(0.5)

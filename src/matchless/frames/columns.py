@@ -4,7 +4,7 @@ import datetime
 import numbers
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property
 from itertools import islice
@@ -295,7 +295,7 @@ class ObjectColumn(Column):
         try:
             index = {value: code for code, value in enumerate(dict.fromkeys(values))}
         except TypeError:  # Lists of tags, for one.
-            values = [tuple(map(str, value)) if _is_list(value) else value for value in values]
+            values = list(map(_hashable, values))
             index = {value: code for code, value in enumerate(dict.fromkeys(values))}
         self._codes = np.fromiter(map(index.__getitem__, values), np.int64, len(values))
         self._objects = list(index)
@@ -359,6 +359,12 @@ def date_keys(keys: list[Hashable], days: np.ndarray) -> list[Hashable]:
 
 def _is_list(value: Any) -> bool:
     return np.iterable(value) and not isinstance(value, str | bytes)
+
+
+def _hashable(value: Any) -> Hashable:
+    if not _is_list(value):
+        return value
+    return tuple(map(str, value.items() if isinstance(value, Mapping) else value))
 
 
 def _text_of(value: Any) -> str:

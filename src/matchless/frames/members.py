@@ -45,7 +45,7 @@ def member_column(values: Any, side: Table | None, what: str) -> Column:
         what: The argument that ``values`` came in.
     """
     if isinstance(values, str):
-        if side is None:
+        if side is None or not side.width:
             raise InputError(f"{what} names the column {values!r}, but there is no table.")
         return side[values]
     labels = index_of(values)

@@ -80,6 +80,8 @@ def _label_columns(labels: Any, side: Table | None, what: str) -> list[Column]:
 def _group_variables(groups: Any, tables: Tables) -> list[Variable]:
     left, right = tables
     if are_names(groups) and left is not None and right is not None:
+        if not left.width:
+            raise InputError("a matrix of costs has no columns of labels; give two sequences.")
         return [(left[i], right[j]) for i, j in column_pairs(left, right, groups)]
     if not isinstance(groups, tuple | list | np.ndarray) or len(groups) != 2:
         raise InputTypeError(

@@ -35,7 +35,7 @@ def column_pair(left: Table, right: Table, name: Name) -> Pair:
         by_name = left.has_header and right.has_header and left.names[position] in right
         return position, right.position(left.names[position] if by_name else name)
     mine, equals, theirs = str(name).partition("=")
-    for named, bare in (left, right), (right, left):
+    for named, bare in () if name in left and name in right else ((left, right), (right, left)):
         # Beside a table of the same width, an array's columns go by that table's names.
         if named.has_header and not bare.has_header and named.width == bare.width and name in named:
             return (named.position(str(name)),) * 2
