@@ -65,3 +65,15 @@ def test_a_child_is_a_permutation_that_keeps_what_its_parents_share():
         child = cross(mother, father, random.random(8) < 0.5, random)
         assert sorted(child) == list(range(8))
         assert (child == mother)[mother == father].all()
+
+
+def test_aligning_exchanges_only_interchangeable_items_and_agrees_wherever_it_can():
+    random = np.random.default_rng(0)
+    kinds = random.integers(3, size=20)
+    flow, distance = random.random((3, 3))[np.ix_(kinds, kinds)], random.random((20, 20))
+    problem = Problem(flow, distance, np.zeros((20, 20)))
+    mother, father = random.permutation(20), random.permutation(20)
+    aligned = problem.aligned(father, mother)
+    assert sorted(aligned) == list(range(20))
+    assert problem.cost(aligned) == pytest.approx(problem.cost(father))
+    assert (aligned == mother).sum() == (kinds[father.argsort()] == kinds[mother.argsort()]).sum()

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from matchless.assignment.api import match
+from matchless.costs.duplicates import first_equal_rows
 from matchless.permutation.codes import spherical_code
 from matchless.permutation.forms import Form
 from matchless.permutation.ranks import check_rank, checked_threshold, rank_for
-from matchless.permutation.rounding import round_factors
 from matchless.permutation.sampled import SampledPermutation
 from matchless.permutation.tensors import (
     Operator,
@@ -395,7 +396,7 @@ class LowRankPermutation(nn.Module, Operator):
         vs = np.broadcast_to(finite_array(v, "v"), (*batch, n, self.rank))
         ws = np.broadcast_to(finite_array(w, "w"), (*batch, m, self.rank))
         device = choose_device(None, v)
-        found = [round_factors(vs[i], ws[i], device, threads, progress) for i in np.ndindex(*batch)]
+        found = [_round(vs[i], ws[i], device, threads, progress) for i in np.ndindex(*batch)]
         return torch.from_numpy(np.array(found, np.int64)).view(*batch, n).to(v.device)
 
 
@@ -416,6 +417,17 @@ class Transpose(Operator):
 def sum_penalty(sums: Tensor) -> Tensor:
     """Return how far row or column sums are from a permutation's."""
     return (sums - 1).square().sum(-1)
+
+
+def _round(
+    v: np.ndarray, w: np.ndarray, device: str, threads: int | None, progress: bool | None
+) -> np.ndarray:
+    """Return a column of its own for each unit row of ``v``, with the greatest sum of cosines."""
+    # Equal rows have cosine 1, which nothing beats, so an exact code is decoded by looking them up.
+    columns = first_equal_rows(np.concatenate([w, v]))[len(w) :]
+    if columns.max() < len(w) and np.bincount(columns).max() == 1:
+        return columns
+    return match(v, w, metric="dot", device=device, threads=threads, progress=progress).cols
 
 
 def _no_threshold() -> InputError:

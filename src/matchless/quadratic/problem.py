@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from matchless.costs.duplicates import first_equal_rows
 from matchless.runtime.kernel import summing_kernel, unsigned
 
 LANES = 16  # The tabu search reads its rows in vectors of this many numbers.
@@ -50,7 +51,8 @@ class Problem:
         if (flow != flow.T).any() and (distance != distance.T).any():
             flows.append(flow - flow.T)
             distances.append((distance - distance.T) / 2)
-        kinds = _kinds(*flows, linear), _kinds(*distances, linear.T)
+        item_kinds = first_equal_rows(np.hstack([*flows, linear]))
+        place_kinds = first_equal_rows(np.hstack([*distances, linear.T]))
         for matrix in (flows[0], distances[0]):
             np.fill_diagonal(matrix, 0)
         linear = linear + np.outer(flow.diagonal(), distance.diagonal())
@@ -67,7 +69,7 @@ class Problem:
         self.flows = np.array(flows, dtype)
         self.distances, self.linear = (table[..., :n] for table in padded)
         self.distances[:], self.linear[:] = distances, linear
-        self.tables = Tables(self.flows, *padded, *kinds)
+        self.tables = Tables(self.flows, *padded, item_kinds, place_kinds)
         self._places_are_geometry = np.count_nonzero(distances[0]) >= np.count_nonzero(flows[0])
 
     def cost(self, permutation: np.ndarray) -> float:
@@ -132,10 +134,3 @@ def _cost(tables: Tables, place_of: np.ndarray) -> float:
                 row += np.float64(tables.flows[term, i, j]) * distance
         total += row + tables.linear[i, here]
     return total
-
-
-def _kinds(*matrices: np.ndarray) -> np.ndarray:
-    """Label each row with the first row that equals it in every matrix."""
-    first: dict[bytes, int] = {}
-    rows = (b"".join(row.tobytes() for row in group) for group in zip(*matrices, strict=True))
-    return np.array([first.setdefault(row, i) for i, row in enumerate(rows)], dtype=np.int64)
