@@ -51,6 +51,14 @@ def test_a_directed_weighted_part_is_found_in_the_whole():
     assert (result.permutation == order).mean() > 0.98
 
 
+@pytest.mark.parametrize("decisive", [False, True])
+def test_linear_scores_and_the_graphs_both_count_from_the_start(decisive):
+    first, second, order = noisy_pair(150)
+    scores = 1000 * np.eye(150) if decisive else np.random.default_rng(0).random((150, 150)) / 100
+    result = quadratic_assignment(first, second, linear=scores, maximize=True, max_steps=0)
+    assert (result.permutation == (np.arange(150) if decisive else order)).mean() > 0.95
+
+
 def test_fixed_pairs_break_the_symmetry_of_a_ring():
     nodes, order = np.arange(320), np.random.default_rng(0).permutation(320)
     edges = np.concatenate([np.column_stack([nodes, np.roll(nodes, k)]) for k in (1, 7, 50)])

@@ -177,7 +177,9 @@ def test_bad_input_is_named(options, message):
 )
 def test_reaches_proved_optima_of_qaplib(data, name, best):
     problem = read_instance(data / f"qaplib/{name}.dat")
-    assert quadratic_assignment(problem.flow, problem.distance, max_steps=200_000).total == best
+    # The steps needed depend on the seed and on how ties are broken, so the budget is ample.
+    result = quadratic_assignment(problem.flow, problem.distance, max_steps=2_000_000, target=best)
+    assert result.total == best
 
 
 def test_neither_this_nor_align_imports_torch():

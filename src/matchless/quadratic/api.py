@@ -162,6 +162,7 @@ def _search(
         order[items] = places[_best_of_all(*_free_part(matrices, sign, fixed))[: len(items)]]
         return order, True
 
+    hint = None
     if _are_sparse_graphs(matrices, sign):
         with budget.paused():
             _compile_graph_search()
@@ -174,7 +175,8 @@ def _search(
         if alone and (m > _TABU_NODES or best.cost <= budget.enough):
             best = search.improve(best)
             return best.permutation[:n], bool(best.cost <= bound)
-        start = best.permutation[:n] if alone or start is None else start
+        # A dense search follows. Linear costs may overrule this layout, and make it a mere hint.
+        start, hint = (best.permutation[:n], None) if alone else (start, best.permutation[:n])
 
     problem = Problem(*_free_part(matrices, sign, fixed))
     with budget.paused():
@@ -184,9 +186,11 @@ def _search(
         order[items] = places[: len(items)]
         constant = sign * matrices.total(order) - problem.cost(np.arange(problem.size))
         budget.enough = max(bound, goal - constant)
-    if start is not None:
-        start = _with_idle_items(np.searchsorted(places, start[items]), len(places))
-    best = MemeticSearch(problem, budget, seeds).run(start)
+    start, hint = (
+        None if each is None else _with_idle_items(places.searchsorted(each[items]), len(places))
+        for each in (start, hint)
+    )
+    best = MemeticSearch(problem, budget, seeds).run(start, hint)
     order[items] = places[best.permutation[: len(items)]]
     return order, best.cost <= bound
 

@@ -22,7 +22,8 @@ _SCHEDULES = (
 # A descent can get one region right and another wrong. It is grown again from this share of the
 # nodes, those whose surroundings up to this many edges away agree best.
 _TRUSTED, _SURROUNDINGS = 0.25, 2
-# No region is in doubt if all but this share of the nodes agree this nearly as well as those.
+# That is skipped if no region is in doubt: if the agreement at this low quantile of the nodes is at
+# least this share of the trusted nodes' agreement.
 _WORST_NODES, _EVEN = 0.02, 0.7
 _REGROWTHS, _LEAST_GAIN = 8, 0.003  # Regrowing goes on while it adds this share to the overlap.
 # Even unrelated graphs can be matched so that they share about this many edges for each node. A
@@ -35,7 +36,8 @@ _WEIGHT_POWERS = (0.25, 1)
 # After rounding, sweeps at temperature 0 place the nodes that the plan was unsure of. They end at
 # the first number, or after as many as the second without a gain.
 _POLISHING_SWEEPS, _IDLE_SWEEPS = 50, 8
-_ANNEALING_SWEEPS = 1000  # The first annealing is this long, and each further one twice the last.
+# The first annealing is this long, and each further one twice the last, up to the second number.
+_ANNEALING_SWEEPS, _MOST_SWEEPS = 1000, 1_000_000
 _HOT, _COLD = 0.3, 0.08  # Its temperatures, as shares of what a common edge is worth.
 
 
@@ -74,10 +76,8 @@ class Graphs:
 
     def layout(self, permutation: np.ndarray) -> Layout:
         """Return ``permutation`` with its cost."""
-        common = self._common(permutation).sum() / 2
-        return Layout(
-            permutation, -common - self.edges.loops @ self.edges.partner_loops[permutation]
-        )
+        loops = self.edges.loops @ self.edges.partner_loops[permutation]
+        return Layout(permutation, -self._common(permutation).sum() / 2 - loops)
 
     def agreement(self, permutation: np.ndarray) -> np.ndarray:
         """Return the share of matched edges around each node, or NaN if it has no edge."""
@@ -118,11 +118,9 @@ class GraphSearch:
         self._graphs, self._budget, self._seeds = graphs, budget, seeds
         fewer = min(graphs.links, graphs.partner_links, key=lambda links: links.nnz)
         nodes = np.count_nonzero(np.diff(fewer.indptr))
-        chance = (
-            1
-            if graphs.may_be_isomorphic()
-            else min(_CHANCE_EDGES * nodes / max(fewer.nnz / 2, 1), 1)
-        )
+        chance = min(_CHANCE_EDGES * nodes / max(fewer.nnz / 2, 1), 1)
+        if graphs.may_be_isomorphic():
+            chance = 1  # Then only an isomorphism convinces.
         self._convincing = (chance + _CONVINCING * (1 - chance)) * graphs.lower_bound()
 
     def first_layout(self, start: np.ndarray | None) -> Layout:
@@ -157,7 +155,7 @@ class GraphSearch:
         means = [links.sum() / max(links.nnz, 1) for links in (graphs.links, graphs.partner_links)]
         sweeps = _ANNEALING_SWEEPS
         while not budget.spent(best):
-            sweeps = int(min(sweeps, budget.max_steps - budget.steps))
+            sweeps = int(min(sweeps, _MOST_SWEEPS, budget.max_steps - budget.steps))
             best = self._anneal(best, means[0] * means[1] * np.geomspace(_HOT, _COLD, sweeps))
             sweeps *= 2
             if budget.default:

@@ -51,12 +51,15 @@ class MemeticSearch:
         # More threads than members would idle, but a budget of steps must not depend on them.
         self._members = _MEMBERS if budget.max_steps < math.inf else max(_MEMBERS, budget.run.count)
 
-    def run(self, start: np.ndarray | None) -> Layout:
-        """Search until the budget is spent. The first member grows from ``start``, if given."""
+    def run(self, start: np.ndarray | None, hint: np.ndarray | None = None) -> Layout:
+        """Search until the budget is spent.
+
+        The first member grows from ``start``, or else from a descent that leans towards ``hint``.
+        """
         problem, budget = self._problem, self._budget
         # One start on its own is often enough, and on a large problem it may be all that the time
         # allows, so it gets every thread.
-        first = frank_wolfe(problem, None, budget.run, budget.run.count) if start is None else start
+        first = frank_wolfe(problem, hint, budget.run, budget.run.count) if start is None else start
         self._best = Layout(first, problem.cost(first))
         if self._best.cost <= budget.enough:
             return self._best
