@@ -1,7 +1,7 @@
 """Ranking quality with nothing tuned by hand, beside rivals tuned on the validation pairs."""
 
 import time
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -15,18 +15,24 @@ from matchless.similarity import Linear, TwoTower
 ALS_MOVES = [*each_way(2, 2), (2, 2), (0.5, 0.5)]
 
 
-def _als(data, most_dimensions):
-    """Tune at 64 dimensions, then double those while it helps. Return the choice and its NDCG."""
+def _tune_als(score, start, most_dimensions):
+    """Tune at 64 dimensions, and then double those while it helps."""
+    settings, dimension = tune(partial(score, 64), start, ALS_MOVES), 64
+    while dimension < most_dimensions and score(2 * dimension, *settings) > score(
+        dimension, *settings
+    ):
+        dimension *= 2
+    return dimension, *settings
 
-    def scores(dimension, *settings):
-        factors = implicit_als(data.train > 0, dimension, *settings)[:2]
+
+def _als(data, most_dimensions):
+    @cache
+    def scores(*settings):
+        factors = implicit_als(data.train > 0, *settings)[:2]
         return data.ndcg(*factors, "validation"), data.ndcg(*factors)
 
-    settings = tune(lambda *tried: scores(64, *tried)[0], SETTINGS[data.name][2:], ALS_MOVES)
-    dimension, best = 64, scores(64, *settings)
-    while dimension < most_dimensions and (wider := scores(2 * dimension, *settings))[0] > best[0]:
-        dimension, best = 2 * dimension, wider
-    return (dimension, *settings), best[1]
+    chosen = _tune_als(lambda *tried: scores(*tried)[0], SETTINGS[data.name][2:], most_dimensions)
+    return chosen, scores(*chosen)[1]
 
 
 def _item_model(model, start, moves, data):
@@ -48,22 +54,22 @@ def warm(data, most_dimensions, features):
     }
     if features and data.features is not None:
         contestants["TwoTower(), with features"] = partial(_ours, features=data.features)
-    TwoTower().fit(data.train[:200])  # To compile.
+    TwoTower(4, max_steps=2).fit(data.train)  # To compile.
     for name, contestant in contestants.items():
         start = time.process_time()
         chosen, score = contestant(data)
         print_row(data.name, name, chosen, f"{score:.4f}", f"{time.process_time() - start:.3g}")
 
 
-def cold(data, seeds):
+def cold(data, seeds, most_dimensions):
     """A fifth of the columns are taken out, and then ranked among themselves by their features."""
     if data.features is None:
         return
-    scores = np.mean([_cold_scores(data, seed) for seed in range(seeds)], axis=0)
+    scores = np.mean([_cold_scores(data, seed, most_dimensions) for seed in range(seeds)], axis=0)
     print_row(data.name, *(f"{score:.3f}" for score in scores))
 
 
-def _cold_scores(data, seed):
+def _cold_scores(data, seed, most_dimensions):
     from sklearn.linear_model import Ridge
 
     pairs, features = (data.train + data.validation + data.test).tocsc(), data.features
@@ -75,14 +81,15 @@ def _cold_scores(data, seed):
         return ndcg(left, right.astype(np.float32), None, pairs[:, cols].tocsr())
 
     def baseline(trained, ranked, settings, penalties):
-        left, right, _ = implicit_als(pairs[:, trained], 64, *settings)
+        left, right, _ = implicit_als(pairs[:, trained], *settings)
         fits = (Ridge(p, tol=1e-3).fit(features[trained], right) for p in penalties)
         return [score(left, fit.predict(features[ranked]), ranked) for fit in fits]
 
     # The baseline is tuned for this very task, on other new columns.
     settings, penalties = SETTINGS[data.name][2:], 4.0 ** np.arange(-1, 4)
-    penalty = [penalties[np.argmax(baseline(old, tuning, settings, penalties))]]
-    settings = tune(lambda *tried: baseline(old, tuning, tried, penalty)[0], settings, ALS_MOVES)
+    penalty = [penalties[np.argmax(baseline(old, tuning, (64, *settings), penalties))]]
+    tuning_score = cache(lambda *tried: baseline(old, tuning, tried, penalty)[0])
+    settings = _tune_als(tuning_score, settings, most_dimensions)
     scores = baseline(known, new, settings, penalty)
     for tower in (None, Linear(ids=False)):
         model = TwoTower(col_tower=tower).fit(pairs[:, known], col_features=features[known])

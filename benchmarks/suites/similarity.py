@@ -21,7 +21,9 @@ def main(arguments):
     parser.add_argument("--movielens", type=Path, help="folder of ml-100k.inter and ml-100k.item")
     parser.add_argument("--citeulike", type=Path, help="folder of users.dat and item-tag.dat")
     parser.add_argument("--lastfm", type=Path, help="folder of HetRec 2011's user_artists.dat")
-    parser.add_argument("--als-dimensions", type=int, default=256, help="the most, for quality")
+    parser.add_argument(
+        "--als-dimensions", type=int, default=256, help="the most, for quality and cold"
+    )
     parser.add_argument("--features", action="store_true", help="also fit with them, for quality")
     parser.add_argument("--no-generated", action="store_true", help="run on real data only")
     parser.add_argument("--seeds", type=int, default=3, help="for mlp and cold")
@@ -37,7 +39,7 @@ def main(arguments):
         "softmax": speed.softmax,
         "als": speed.als,
         "quality": lambda each: quality.warm(each, options.als_dimensions, options.features),
-        "cold": lambda each: quality.cold(each, options.seeds),
+        "cold": lambda each: quality.cold(each, options.seeds, options.als_dimensions),
     }
     for part in options.parts:
         print(f"\n### {part}\n")

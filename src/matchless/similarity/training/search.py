@@ -9,7 +9,7 @@ from matchless.similarity.training.history import LearningCurve, Settings
 _GAIN = 1.003
 # Each doubling of the dimension gains about half as much as the one before, for over twice the
 # work. After a gain below this ratio, another is not tried.
-_GAIN_TO_DOUBLE_AGAIN = 1.015
+_GAIN_TO_DOUBLE_AGAIN = 1.01
 _FEWEST_DIMENSIONS = 16
 _MOST_TRIALS = 50  # The benchmarks need under 40, so this only ends a search that drifts.
 # These settings are powers, so a move adds this much. A move doubles or halves any other.
@@ -82,7 +82,10 @@ def search(
             if wider.settings.popularity > 0:
                 wider = moves.walk(wider, "popularity", -1)
             wider = moves.walk(wider, "regularization", 1)
-        score, best = best.score, wider if wider.score > _GAIN * best.score else best
+        # The final run has more pairs than a trial, and so more use for dimensions. Once they have
+        # begun to pay, any gain at all counts.
+        needed = _GAIN if best.settings.dimension == start.dimension else 1
+        score, best = best.score, wider if wider.score > needed * best.score else best
         if not wider.score > _GAIN_TO_DOUBLE_AGAIN * score:
             break
     if best.settings.dimension > start.dimension:

@@ -275,10 +275,11 @@ class Task:
         ):
             labels = with_entries(pairs, self.feedback.labels(pairs.data))
             confidences = with_entries(pairs, weighed)
+        # The noise that λ is to suppress grows with the root of the number of pairs. With λ scaled
+        # likewise, the settings that do best on some of the pairs carry over to all of them.
+        penalty = settings.regularization * math.sqrt(pairs.nnz / self.pairs.nnz)
         (left, right), loss = sides, LOSSES[self.loss]
-        return Objective(
-            labels, left, right, loss, settings.omega, settings.regularization, confidences
-        )
+        return Objective(labels, left, right, loss, settings.omega, penalty, confidences)
 
     def fingerprint(self, *more: Any) -> str:
         """Return a digest of all that decides the course of a fit."""
