@@ -54,7 +54,7 @@ def warm(data, most_dimensions, features):
     }
     if features and data.features is not None:
         contestants["TwoTower(), with features"] = partial(_ours, features=data.features)
-    TwoTower(4, max_steps=2).fit(data.train)  # To compile.
+    TwoTower(64, max_steps=2).fit(data.train)  # To compile.
     for name, contestant in contestants.items():
         start = time.process_time()
         chosen, score = contestant(data)

@@ -67,6 +67,11 @@ def test_later_pairs_are_read_on_the_scale_of_training(tmp_path):
     assert (mixed % 4 == 2).all()
 
 
+def test_a_stray_code_does_not_become_the_top_of_the_scale():
+    with pytest.raises(InputError, match="go up to 99"):
+        TwoTower().fit(table("rating", [1, 3, 4, 5, 5] * 4 + [99]))
+
+
 def test_repeated_lines_add_up_only_as_counts():
     log = [("ann", "tea")] * 3 + [("ann", "jam"), ("bo", "tea")]
     for source, kind, expected in [

@@ -17,6 +17,8 @@ from matchless.similarity.data.ids import Ids
 
 # Each entity needs an embedding, so a side longer than this could not be trained on any machine.
 _MOST_ENTITIES = 200_000_000
+# With a smaller share of likes, the highest rating is probably a stray code such as 99.
+_FEWEST_LIKES = 0.1
 
 
 @dataclass(frozen=True)
@@ -47,12 +49,21 @@ class Interactions:
         """Return the pairs and how to read their values: as ``kind``, or as they suggest."""
         if not (self.values.data > 0).any():
             raise InputError("interactions has no pair with a positive value to learn from.")
-        kind = kind or kind_of(self.values.data, self._stated_kind)
+        guessed, kind = kind is None, kind or kind_of(self.values.data, self._stated_kind)
         pairs = self
         if kind == "counts" and self.repeats is not None:
             pairs = self._with_values(self.values.data * self.repeats)
         feedback = feedback_of(pairs.values.data, kind)
-        if not feedback.likes(pairs.values.data).any():
+        likes = feedback.likes(pairs.values.data)
+        if guessed and kind == "ratings" and likes.mean() < _FEWEST_LIKES:
+            raise InputError(
+                "the ratings go up to {top:g}, but only {share:.1%} are in the upper half of that "
+                "scale. Remove any code for a missing rating, or say what they are with {values}.",
+                top=feedback.scale,
+                share=likes.mean(),
+                values=Option("values"),
+            )
+        if not likes.any():
             raise InputError(
                 "interactions has no like to learn from, read as {read}.", read=feedback
             )
