@@ -138,6 +138,11 @@ def test_an_unmet_minimum_names_who_competes_for_what():
         assign(cost, col_minimum=2)
 
 
+def test_a_small_problem_minds_minimums_that_fill_the_longer_side():
+    with pytest.raises(InfeasibleError, match="col_minimum"):
+        assign([[1, 2, 3], [1, 2, 3]], partial=True, col_minimum=1)
+
+
 def test_a_seed_draws_fairly_among_ties_and_repeats():
     random = np.random.default_rng(0)
     cases, controls = random.integers(40, 60, 200), random.integers(40, 60, 4000)

@@ -15,14 +15,20 @@ import numpy as np
 from matchless.assignment.network import Flow, Network, Solution
 from matchless.assignment.presolve.duplicates import Merger
 from matchless.assignment.presolve.line import sorted_start
-from matchless.assignment.presolve.multiscale import coarsen, finer_prices
+from matchless.assignment.presolve.multiscale import coarsen, finer_flow, finer_prices
 from matchless.assignment.presolve.probe import Probe, probe
 from matchless.assignment.solvers.auction import FIRST_OVERSHOOT, CpuAuction, scale_epsilon
 from matchless.assignment.solvers.dense import SOLVED, UNRESOLVED, is_small, solve_dense
 from matchless.assignment.solvers.shortest_paths import shortest_paths
-from matchless.assignment.solvers.state import FEW_COLUMNS, SearchState, depth_sample, list_depth
+from matchless.assignment.solvers.state import (
+    FEW_COLUMNS,
+    SearchState,
+    contested_margin,
+    depth_sample,
+    list_depth,
+)
 from matchless.assignment.solvers.trust_region import TrustRegion
-from matchless.costs.distances import CITYBLOCK, SQUARED, Formula
+from matchless.costs.distances import CITYBLOCK
 from matchless.costs.vectors import VectorCost
 from matchless.runtime.rounding import power_of_two, sampled_median
 from matchless.runtime.run import OutOfTime, Run
@@ -36,6 +42,7 @@ _GPU_ROWS = 2048  # Fewer rows bid faster on the CPU.
 _FEW_UNITS = 8
 # The first radius of the simplex in depths of a list, after an auction and after multiscale prices.
 _FINE_RADIUS, _COARSE_RADIUS = 1 / 100, 1 / 16
+_WIDE_RADIUS = 2**10  # A whole flow to start from needs no help from artificial arcs.
 # No one epsilon suits an irregular matrix, and dense searches often end at once on it. They are
 # tried up to this many entries, unless duplicates shrink it this much, and may read so many.
 _IRREGULAR_ENTRIES, _IRREGULAR_SHRINK, _IRREGULAR_READS, _IRREGULAR_PATIENCE = 2**23, 8, 2**27, 128
@@ -80,33 +87,32 @@ def _search_level(
     if level and (small := search_small(network, run)):
         return small
     auction: CpuAuction | GpuAuction | None = None
-    simplex, rough = _needs_simplex(network), level > 0
+    (n, m), rough = network.shape, level > 0
+    bids = not (start or low_contention) and _bidding_pays(network)
     try:
-        network, prices = _first_prices(network, run, level, start, low_contention)
+        first = start or _first_guess(network, run, level, low_contention)
+        if network.volume is not None:
+            network = replace(network, rows=network.rows._replace(penalty=first.volume_price))
         run.stage("Matching", 0.8 / 5**level)
-        auction = _auction(network, prices, run)
-        depth = list_depth(
-            auction.values(depth_sample(network.shape[0])), sampled_median(np.abs(prices))
-        )
-        overshoot: float | None = power_of_two(FIRST_OVERSHOOT * depth)
-        bids = not (start or low_contention) and _bidding_pays(network)
-        if bids:
-            overshoot = scale_epsilon(auction, depth)
+        auction = _auction(network, -first.col_duals, run)
+        price_size = sampled_median(np.abs(first.col_duals))
+        values = auction.values(depth_sample(n))
+        depth = list_depth(values, price_size)
+        overshoot = scale_epsilon(auction, depth) if bids else power_of_two(FIRST_OVERSHOOT * depth)
         if overshoot is None:
             auction = None
             return _search_level(replace(network, guess=None), run, level)
         state = auction.search_state()
         auction = CpuAuction(state)
-        if start and not network.unit_arcs:
-            state.adopt(start.flow)
+        if len(first.flow.rows):
+            state.adopt(first.flow)
         run.stage("Matching" if rough else "Proving", 1 / 5**level)
-        if not simplex and (solution := shortest_paths(state, depth, overshoot, rough)):
-            return solution
-        _break_ties(state, run)
-        radius = depth * (_FINE_RADIUS if bids else _COARSE_RADIUS)
-        return TrustRegion(state).solve(
-            radius * math.sqrt(min(network.shape[1] / network.shape[0], 1)), rough
-        )
+        if not _needs_simplex(network) and (done := shortest_paths(state, depth, overshoot, rough)):
+            return done
+        radius = _WIDE_RADIUS if len(first.flow.rows) else _FINE_RADIUS if bids else _COARSE_RADIUS
+        if n >= FEW_COLUMNS * m:
+            radius = min(_COARSE_RADIUS * math.sqrt(m / n), contested_margin(values, m / n) / depth)
+        return TrustRegion(state).solve(radius * depth, rough)
     except OutOfTime:
         if rough:
             raise
@@ -136,23 +142,22 @@ def _bidding_pays(network: Network) -> bool:
     return network.is_standard and not (network.cost.low_dimensional or few_columns)
 
 
-def _first_prices(
-    network: Network, run: Run, level: int, start: Solution | None, low_contention: bool
-) -> tuple[Network, np.ndarray]:
-    """Return the prices to start from, and the network with any penalty that goes with them."""
-    if start:
-        return network, -start.col_duals
+def _first_guess(network: Network, run: Run, level: int, low_contention: bool) -> Solution:
+    """Return the prices to start from, and a flow too where merged neighbours give one."""
+    n, m = network.shape
+    guess = Solution(Flow.none(), np.zeros(n), np.zeros(m), False, network.rows.penalty)
     if network.guess:
-        lowest = np.where(network.cols.minimum > 0, -np.inf, -network.cols.penalty)
-        return network, np.maximum(-network.guess[1], lowest)
+        highest = np.where(network.cols.minimum > 0, np.inf, network.cols.penalty)
+        return guess._replace(col_duals=np.minimum(network.guess[1], highest))
     in_order = level > 0 or network.cost.low_dimensional
     coarse = None if low_contention else coarsen(network, not _bidding_pays(network), in_order, run)
     if coarse is None:
-        return network, np.zeros(network.shape[1])
+        return guess
     solution = _search_level(coarse.network, run, level + 1)
-    if network.volume is not None:
-        network = replace(network, rows=network.rows._replace(penalty=solution.volume_price))
-    return network, finer_prices(network, coarse, solution, run)
+    if coarse.classes and network.cost.low_dimensional and n < FEW_COLUMNS * m:
+        guess = guess._replace(flow=finer_flow(network, coarse.classes, solution.flow))
+    prices = finer_prices(network, coarse, solution, run)
+    return guess._replace(col_duals=-prices, volume_price=solution.volume_price)
 
 
 def _auction(network: Network, prices: np.ndarray, run: Run) -> "CpuAuction | GpuAuction":
@@ -177,28 +182,9 @@ def _auction(network: Network, prices: np.ndarray, run: Run) -> "CpuAuction | Gp
     return CpuAuction(state)
 
 
-def _break_ties(state: SearchState, run: Run) -> None:
-    """Under cityblock distance, start from the flow that is optimal under squared distance.
-
-    Most pairs tie under that distance, and few of the ties make a whole flow. The squared distance
-    finds one that lies well inside them.
-    """
-    network, geometry = state.network, state.network.cost.geometry
-    if (
-        not _is_cityblock(network)
-        or geometry is None
-        or network.cost.forbids
-        or not network.rows.is_filled
-    ):
-        return
-    squared = VectorCost(geometry.x, geometry.y, Formula(SQUARED, 1.0))
-    flow = _search_level(replace(network, cost=squared, guess=None), run, 1).flow
-    state.adopt(flow._replace(costs=network.cost.pairs(flow.rows, flow.cols)))
-
-
 def _dense(network: Network, patience: float) -> Solution | None:
     n, m = network.shape
-    if not (n <= m and network.is_assignment and network.is_standard):
+    if n > m or (n < m and network.balanced) or not (network.is_assignment and network.is_standard):
         return None
     matrix = network.cost.block(np.s_[:], np.s_[:])
     partners, row_duals, col_duals = np.empty(n, np.int64), np.empty(n), np.empty(m)

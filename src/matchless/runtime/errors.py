@@ -5,9 +5,10 @@ does, as in ``partial=True`` and ``row 3``, and the command words the same field
 """
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-import numpy as np
+if TYPE_CHECKING:
+    import numpy as np
 
 _MEMBERS_SHOWN = 10  # More would not fit on a line.
 
@@ -23,7 +24,7 @@ class Members(NamedTuple):
     """Some rows or columns of a problem, by position."""
 
     side: Literal["row", "column"]
-    positions: Sequence[int] | np.ndarray
+    positions: "Sequence[int] | np.ndarray"
 
 
 class Wording:

@@ -92,12 +92,12 @@ class Merger:
         if self.merged is network:
             return solution
         if self._dealt == 0:
-            flow = _share_out(flow.transposed(), self._cols, network.cols).transposed()
+            flow = share_out(flow.transposed(), self._cols, network.cols).transposed()
             flow = _deal(flow, self._rows)
         else:
-            flow = _share_out(flow, self._rows, network.rows).transposed()
+            flow = share_out(flow, self._rows, network.rows).transposed()
             dealt = self._dealt == 1
-            flow = _deal(flow, self._cols) if dealt else _share_out(flow, self._cols, network.cols)
+            flow = _deal(flow, self._cols) if dealt else share_out(flow, self._cols, network.cols)
             flow = flow.transposed()
         return solution._replace(
             flow=flow,
@@ -143,7 +143,7 @@ def _equals(cost: Cost, run: Run) -> list[np.ndarray]:
     return [rows, np.where(cols_apart, every_col, cols)]
 
 
-def _share_out(flow: Flow, classes: Classes, side: Side) -> Flow:
+def share_out(flow: Flow, classes: Classes, side: Side) -> Flow:
     """Hand each class's flow to its members in their order: the minimums first, then the rest."""
     if len(classes.leaders) == len(classes.labels):
         return flow._replace(rows=classes.leaders[flow.rows])

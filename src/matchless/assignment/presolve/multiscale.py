@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matchless.assignment.network import Network, Side, Solution
+from matchless.assignment.network import Flow, Network, Side, Solution
+from matchless.assignment.presolve.duplicates import Classes, share_out
 from matchless.assignment.presolve.probe import cost_samples
 from matchless.costs.base import Cost
 from matchless.costs.scans.kd_order import kd_order
@@ -30,11 +31,13 @@ class Coarse(NamedTuple):
         network: That network, with its members in spatial order.
         bridge: The cost of its rows against all the fine columns, unless those are its own.
         weight: How many fine units one of its units stands for.
+        classes: Where neighbours were merged, which rows and which columns.
     """
 
     network: Network
     bridge: Cost | None
     weight: int
+    classes: list[Classes] | None = None
 
 
 def coarsen(fine: Network, merge: bool, in_order: bool, run: Run) -> Coarse | None:
@@ -80,12 +83,13 @@ def _sampled(fine: Network, cost: Cost, orders: list[np.ndarray], shrink: int) -
 def _merged(fine: Network, cost: Cost, orders: list[np.ndarray], shrink: int) -> Coarse:
     """Merge runs of each side, as long as it takes to leave both no larger than the longer one."""
     target, random = max(fine.shape) / shrink, np.random.default_rng(fine.shape[0])
-    members, sides, centroids = [], [], []
+    members, sides, centroids, classes = [], [], [], []
     for at, (order, side) in enumerate(zip(orders, (fine.rows, fine.cols), strict=True)):
         length = 1 << max(int(np.log2(len(order) / target) + 0.5), 0)
         order = order if length > 1 else np.arange(len(order))
         firsts, own = np.arange(0, len(order), length), side.take(order)
         sides.append(own.merge(np.arange(len(order)) // length, len(firsts)))
+        classes.append(Classes(order[firsts], np.argsort(order) // length))
         ends, sums = np.cumsum(own.capacity), sides[-1].capacity
         marks = np.cumsum(sums) - 1 - random.integers(sums)
         members.append(order[np.searchsorted(ends, marks, side="right")])
@@ -98,7 +102,7 @@ def _merged(fine: Network, cost: Cost, orders: list[np.ndarray], shrink: int) ->
         coarse = VectorCost(centroids[0], centroids[1], cost.geometry.formula)
         bridge = VectorCost(centroids[0], cost.geometry.y, cost.geometry.formula)
     network = Network(coarse, sides[0], sides[1], volume=fine.volume)
-    return Coarse(network, bridge if len(members[1]) < fine.shape[1] else None, 1)
+    return Coarse(network, bridge if len(members[1]) < fine.shape[1] else None, 1, classes)
 
 
 def finer_prices(fine: Network, coarse: Coarse, solution: Solution, run: Run) -> np.ndarray:
@@ -117,6 +121,14 @@ def finer_prices(fine: Network, coarse: Coarse, solution: Solution, run: Run) ->
     last = np.searchsorted(np.cumsum(fine.cols.capacity[order]), filled, side="right")
     cut = max(premiums[order[min(last, len(order) - 1)]], 0)
     return np.maximum(prices - cut, -fine.cols.penalty)
+
+
+def finer_flow(fine: Network, classes: list[Classes], flow: Flow) -> Flow:
+    """Share a flow between merged members out among them."""
+    flow = share_out(flow, classes[0], fine.rows).transposed()
+    flow = share_out(flow, classes[1], fine.cols).transposed()
+    flow = flow._replace(costs=fine.cost.pairs(flow.rows, flow.cols))
+    return flow.select(flow.costs < np.inf)
 
 
 def _column_minima(cost: Cost, duals: np.ndarray, run: Run) -> np.ndarray:

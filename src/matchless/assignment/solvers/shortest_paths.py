@@ -24,7 +24,7 @@ _DRIFT = 16  # Prices are moved back to zero once they are this many times the c
 _MOST_RECENTRINGS, _EXACT_ROUNDS = 4, 8
 # Ties and near-ties make every search cross most of the graph. The searches therefore give way to
 # the simplex after this much work for each entry of the shortlists.
-_PATIENCE = 40
+_PATIENCE = 1000
 
 
 def shortest_paths(

@@ -51,7 +51,9 @@ class SearchState:
 
     def adopt(self, flow: Flow) -> None:
         """Start from ``flow``, whose columns the lists may have passed over among ties."""
-        self.flow = flow
+        self.flow = (
+            flow._replace(amounts=np.ones_like(flow.amounts)) if self.network.unit_arcs else flow
+        )
         self.lists.include(flow.rows, flow.cols, flow.costs, self.prices)
 
     def best_flow(self) -> Flow:
@@ -180,3 +182,14 @@ def list_depth(values: np.ndarray, price_size: float) -> float:
     # Lists that tie, or that hold one column, say nothing.
     depth, lead = (sampled_median((v - best)[v - best > noise]) for v in (worst, second))
     return min(depth, _DEEPEST * (lead or depth)) or price_size / 64 or 1.0
+
+
+def contested_margin(values: np.ndarray, columns_per_row: float) -> float:
+    """Return about how far prices from a coarser sample are out, where the columns are few.
+
+    Sampling misjudges a column's load by about its root, so that many rows change their column.
+    They are the ones whose best value leads the second by least.
+    """
+    leads = (values[1] - values[0])[values[0] < np.inf]
+    leads = np.sort(leads[leads > 0])
+    return float(leads[int(len(leads) * columns_per_row**0.5 / 2)]) if len(leads) else np.inf

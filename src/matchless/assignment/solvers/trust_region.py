@@ -15,7 +15,7 @@ import numpy as np
 from matchless.assignment.network import Flow, Solution, sum_by
 from matchless.assignment.solvers.shortlists import Arcs, arcs_of
 from matchless.assignment.solvers.simplex import UNLIMITED, Graph, minimise, with_artificial_arcs
-from matchless.assignment.solvers.state import SearchState
+from matchless.assignment.solvers.state import FEW_COLUMNS, SearchState
 from matchless.runtime.kernel import bare_kernel, step
 from matchless.runtime.rounding import ROUNDOFF, power_of_two, sampled_median
 
@@ -27,6 +27,9 @@ _FEWEST_TIES = 16  # A smaller radius would be lost in rounding.
 _MOST_POLISHES = 8  # Rounds that only chase rounding. What they leave goes to the refinement.
 # The radius stays as it is if a rescan finds a column this much better, for this part of the rows.
 _MISS, _MANY_MISSES = 1 / 2, 1 / 10
+# Where most pairs tie, scans list the same few cheap columns for all rows. Arcs between this many
+# neighbours in the k-d order, each way, tie every price to those around it.
+_NEIGHBOURS = 2
 _ROUGH_ROWS = 1 / 50  # A coarse level may leave this part of its rows short of their best columns.
 _POTENTIAL_BITS = 61  # The sum of the costs on any path of the tree must fit in int64.
 
@@ -94,6 +97,7 @@ class TrustRegion:
         state, network = self.state, self.state.network
         if network.cost.integral:
             state.set_prices(np.ceil(state.prices), scan_columns=False)
+        spatial = network.cost.low_dimensional and self.n < FEW_COLUMNS * network.shape[1]
         growth, before, polishes = _GROWTH, np.inf, 0
         for count in itertools.count():
             state.run.check()
@@ -112,10 +116,21 @@ class TrustRegion:
                 radius *= growth
             tie, before = state.tie(row_duals), unplaced or np.inf
             radius = power_of_two(max(radius, 1.0 if network.cost.integral else _FEWEST_TIES * tie))
+            if spatial and (misses > self.n * _MANY_MISSES or not count):
+                self._list_neighbours()
+                row_duals = self._row_duals(windows)[0]
             self._round(row_duals, windows, radius, tie)
             state.run.advance(1 / 8)
         row_duals = np.minimum(row_duals, state.lists.bounds)
         return Solution(state.flow, row_duals, -state.prices, True, self.volume_price)
+
+    def _list_neighbours(self) -> None:
+        """List, beside each arc in use, the arcs to and from its ends' neighbours in space."""
+        state, (n, m) = self.state, self.state.network.shape
+        flow, steps = state.flow, np.r_[-_NEIGHBOURS:0, 1 : _NEIGHBOURS + 1][:, None]
+        rows = np.r_[(flow.rows + steps).clip(0, n - 1), flow.rows + 0 * steps].T.ravel()
+        cols = np.r_[flow.cols + 0 * steps, (flow.cols + steps).clip(0, m - 1)].T.ravel()
+        state.lists.include(rows, cols, state.network.cost.pairs(rows, cols), state.prices)
 
     def _windows(self) -> _Windows:
         """Return what complementary slackness with the unused capacity asks of each dual."""
