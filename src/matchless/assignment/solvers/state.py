@@ -190,6 +190,6 @@ def contested_margin(values: np.ndarray, columns_per_row: float) -> float:
     Sampling misjudges a column's load by about its root, so that many rows change their column.
     They are the ones whose best value leads the second by least.
     """
-    leads = (values[1] - values[0])[values[0] < np.inf]
-    leads = np.sort(leads[leads > 0])
+    best, second, _ = values[:, values[0] < np.inf]
+    leads = np.sort((second - best)[second > best])
     return float(leads[int(len(leads) * columns_per_row**0.5 / 2)]) if len(leads) else np.inf
