@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matchless.assignment.verify import verify as verify
     from matchless.quadratic import quadratic_assignment as quadratic_assignment
     from matchless.shapes import align as align
+    from matchless.study import match_study as match_study
 
 __version__ = "0.1.0"
 
@@ -34,6 +35,7 @@ _HOMES = {
     "assign_batch": "assignment.batch",
     "linear_sum_assignment": "assignment.scipy_style",
     "match": "assignment.api",
+    "match_study": "study",
     "matching_loss": "assignment.loss",
     "quadratic_assignment": "quadratic",
     "transport": "assignment.transport",

@@ -1,0 +1,12 @@
+"""Observational studies: from one table to a matched cohort, its balance and an effect.
+
+    design → cohort (propensity, distances) → pairing or full → sets → result (effect, summary)
+
+The package states each design as a flow for the solver, and holds no search of its own.
+"""
+
+from matchless.study.api import match_study
+from matchless.study.effect import Effect
+from matchless.study.result import Study
+
+__all__ = ["Effect", "Study", "match_study"]
