@@ -48,7 +48,8 @@ def agreed_poses(
 
     rotations, translations, inliers = _fitted(x, y, cliques, reflection)
     votes = inliers.sum(1)
-    kept, left = [], np.argsort(-votes, kind="stable")
+    kept: list[int] = []
+    left = np.argsort(-votes, kind="stable")
     while len(left) and len(kept) < _POSES:
         # A pose that owes half of its inliers to a better one is a rough copy of that.
         kept.append(best := left[0])
