@@ -254,3 +254,10 @@ def test_full_matching_shares_equal_people_out_evenly():
     }
     study = match_study(people, "t", "x", method="full", distance="x")
     assert np.bincount(study.subclass).tolist() == [4] * 110
+
+
+def test_a_variable_ratio_shares_equal_people_out_evenly():
+    people = {"t": np.arange(400) < 100, "x": np.zeros(400)}
+    study = match_study(people, "t", "x", ratio=2, max_controls=5)
+    assert np.bincount(study.pairs["subclass"]).tolist() == [2] * 100
+    assert study.verify()

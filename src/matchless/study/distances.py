@@ -62,9 +62,9 @@ class Pools:
             return self
         return replace(self, calipers=[*self.calipers, Caliper(*labels, 0.0)], strata=None)
 
-    def column_classes(self) -> np.ndarray:
-        """Return, for each column, the first one that no distance or rule can tell from it."""
-        values = [caliper.right for caliper in self.undivided().calipers]
+    def column_classes(self, *limits: np.ndarray) -> np.ndarray:
+        """Return, for each column, the first that no distance, caliper or limit tells from it."""
+        values = [*(caliper.right for caliper in self.undivided().calipers), *limits]
         return first_equal_rows(np.column_stack([self.points[self.people[1]], *values]))
 
 

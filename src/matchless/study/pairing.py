@@ -1,5 +1,6 @@
 """The designs in which each set is one person with partners, as problems for the solver."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -118,17 +119,16 @@ def variable_ratio(pools: Pools, fewest: int, mean: float, most: int, run: Run) 
     minimum, premises = attainable(pools, fewest, run)
     limits = {"row_minimum": minimum, "row_capacity": most * (minimum > 0), "partial": True}
     wanted = round(mean * np.count_nonzero(minimum))
+    solved = None
     if 0 < wanted < pools.shape[1]:
         problem = state(pools.undivided(), **limits)
         constraints = replace(problem.constraints, goal="volume", volume=wanted)
-        try:
-            return Pairing.of(settle(replace(problem, constraints=constraints), run), *premises)
-        except InfeasibleError:
-            pass  # Then the most that can be had is less.
-    solved = settle(state(pools, **limits), run)
-    found = len(solved.result.rows)
-    note = f"Only {found:,} of the {wanted:,} partners that the ratio asks for can be had."
-    return Pairing.of(solved, *premises, notes=(note,) if found < wanted else ())
+        with suppress(InfeasibleError):  # Then fewer are the most that can be had.
+            solved = settle(replace(problem, constraints=constraints), run)
+    solved = solved or settle(state(pools, **limits), run)
+    rows = deal(solved.result.rows, pools.transposed().column_classes(minimum))
+    note = f"Only {len(rows):,} of the {wanted:,} partners that the ratio asks for can be had."
+    return Pairing(rows, solved.result.cols, solved, premises, (note,) * (len(rows) < wanted))
 
 
 def finely_balanced(pools: Pools, ratio: int, levels: np.ndarray, name: str, run: Run) -> Pairing:
