@@ -1,4 +1,4 @@
-"""An observational study: two controls for each treated person, of the same race and nearly as old.
+"""An observational study: two controls for each treated person, within a caliper on the score.
 
 Run it on generated people, or give it the folder with nsw_mixtape.csv and cps_mixtape.csv (LaLonde
 1986; Dehejia and Wahba 1999). There the treated took a job training programme, the controls come
@@ -47,9 +47,7 @@ def main(arguments=None):
     folder = parser.parse_args(arguments).folder
     people, truth = read(folder) if folder else generate()
 
-    study = matchless.match_study(
-        people, "treat", COVARIATES, ratio=2, calipers={"age": 2}, exact=["black"]
-    )
+    study = matchless.match_study(people, "treat", COVARIATES, ratio=2, caliper=0.2)
 
     effect, naive = study.effect("re78"), difference(people)
     print(study, effect, sep="\n\n")

@@ -1,5 +1,8 @@
 import json
+import re
+import shutil
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -89,3 +92,19 @@ def test_errors_name_the_flags(command, table, flags, message):
 
 def test_the_input_is_never_overwritten(command, table):
     assert "is also an input" in command("study", table, *FLAGS, "--report", table).err
+
+
+def test_the_tutorial_runs_as_it_shows(command, data, tmp_path, monkeypatch, capsys):
+    pytest.importorskip("matplotlib")
+    page = (Path(__file__).parents[2] / "docs" / "studies.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    for name in ("lalonde.tab", "nhefs.csv"):
+        shutil.copy(data / "assignment" / "tables" / name, name)
+    blocks = [re.findall(f"```{kind}\n(.*?)```", page, re.DOTALL) for kind in ("sh", "py", "text")]
+    assert len(blocks[0]) == 2
+    for line, snippet, shown in zip(*blocks, strict=True):
+        exec(snippet, {})
+        for printed in capsys.readouterr().out, command(*line.replace("\\", "").split()[1:]).out:
+            # The figures may differ a little between matchings that are equally good.
+            words = [re.sub(r"[-\d,. ]+", " ", text) for text in (printed, *shown.split("...\n"))]
+            assert all(part in words[0] for part in words[1:])

@@ -96,9 +96,7 @@ class OutputFlags:
 def study(
     file: Annotated[Path, Argument(metavar="FILE", help="A table with a row for each person.")],
     flags: StudyFlags,
-    outputs: OutputFlags,
-    reading: ReadingFlags,
-    machine: MachineFlags,
+    *,
     method: Annotated[Method, Option(help="The kind of matched sets.")] = Method.pairs,
     estimand: Annotated[
         Estimand, Option(case_sensitive=False, help="The effect on the treated, controls or all.")
@@ -112,6 +110,9 @@ def study(
         ),
     ] = None,
     missing: Missing = MissingRule.error,
+    outputs: OutputFlags,
+    reading: ReadingFlags,
+    machine: MachineFlags,
 ) -> None:
     """Match treated people to controls, and report their balance and the effect.
 
