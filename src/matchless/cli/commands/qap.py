@@ -67,7 +67,7 @@ def qap(
         linear=linear and qaplib.read_linear(linear, problem, dialect),
         fixed=[_placement(text, problem) for text in fix or ()],
         maximize=maximize,
-        start=start and qaplib.read_solution(start, problem),
+        start=qaplib.read_solution(start, problem) if start else None,
         target=target,
         time_limit=time_limit,
         max_steps=max_steps,
