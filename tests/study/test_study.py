@@ -107,6 +107,14 @@ def test_tables_come_as_they_were_given(people, kind):
     assert study.balance["difference_after"][0] == pytest.approx(difference)
 
 
+def test_later_changes_to_the_frame_do_not_reach_the_study(people):
+    study, expected = (match_study(own, "treat", COVARIATES) for own in (people, people.copy()))
+    people["subclass"] = study.subclass
+    people.sort_values("y", inplace=True)
+    assert study.data.equals(expected.data)
+    assert study.effect("y") == expected.effect("y")
+
+
 def test_a_column_of_body_weights_is_kept(people):
     study = match_study(people.assign(Weight=80), "treat", COVARIATES)
     assert set(study.data["Weight"]) == {80}

@@ -1,6 +1,7 @@
 """``match_study``."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any, get_args
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from matchless import frames
 from matchless.files.tables import open_table
 from matchless.frames import Missing, Names, Tabular, Width
+from matchless.frames.native import is_frame
 from matchless.frames.options import PerMember
 from matchless.runtime.devices import choose_device
 from matchless.runtime.errors import InputError, Option
@@ -94,7 +96,8 @@ def match_study(
         >>> study.subclass.tolist(), study.effect("y").estimate
         ([0, 1, 0, 1, -1], 2.0)
     """
-    table = open_table(data)
+    # The study reads the table again later, when the caller may have sorted or widened it in place.
+    table = open_table(copy(data) if isinstance(data, dict) or is_frame(data) else data)
     kind: Any = distance
     if not isinstance(distance, str) or (distance not in get_args(Distance) and distance in table):
         if score is not None:

@@ -74,7 +74,7 @@ def _whole_column(values: PerMember, table: Table, name: str) -> Column:
 
 
 def _positions(table: Table, names: Names | None) -> list[int]:
-    names = names if names is None or isinstance(names, str) else list(names)
+    names = names if names is None or isinstance(names, str | int) else list(names)
     return [position for position, _ in frames.column_pairs(table, table, names)]
 
 

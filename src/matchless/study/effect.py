@@ -17,6 +17,7 @@ class Effect:
         estimand: ``"ATT"``, ``"ATC"`` or ``"ATE"``, among those who were matched.
         estimate: ``treated_mean - control_mean``.
         standard_error: Clustered by set, and also by person where someone is in several sets.
+            A single set gives NaN.
         low, high: The ends of the confidence interval.
         level: Its coverage, such as 0.95.
         p_value: Two-sided, against no effect.
@@ -39,8 +40,10 @@ class Effect:
     skipped: int
 
     def __str__(self) -> str:
+        if self.sets < 2:
+            return f"{self.estimand} on {self.outcome}: {self.estimate:,.4g}, from a single set."
         # Three digits of the standard error set the decimals of all the figures.
-        size = self.standard_error if self.standard_error > 0 else abs(self.estimate) or 1
+        size = self.standard_error or abs(self.estimate) or 1
         style = f",.{max(2 - math.floor(math.log10(size)), 0)}f"
         text = (
             f"{self.estimand} on {self.outcome}: {self.estimate:{style}} "
