@@ -120,6 +120,10 @@ class Answer:
         goal, price = decomposition.constraints.goal, problem.price
         if goal == "volume":
             price = self.blocks[0].volume_price if self.blocks else 0.0
+            if problem.exact and len(terms) == 1:
+                # Rounding all potentials one way keeps every inequality between integer costs.
+                n, price = self.cost.shape[0], math.floor(price)
+                terms = np.c_[np.floor(terms[:, :n]), np.ceil(terms[:, n:])]
         elif goal == "most" or decomposition.was_cut:
             rounded = terms.sum(0)
             before, least = rounded.copy(), self.least_price(rounded, run)

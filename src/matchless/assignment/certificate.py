@@ -6,13 +6,16 @@ positive one, and each dual suits its member's load. A row that could drop a uni
 of at most P, and one that could add a unit at least P; for a column the same holds with zero.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from matchless.assignment.constraints import Constraints
-from matchless.assignment.network import Flow
+from matchless.assignment.network import Flow, Side
+from matchless.assignment.presolve.groups import split_groups
 from matchless.assignment.problem import Problem
+from matchless.costs.base import Cost, batches, doubled_to
 from matchless.costs.derived import ReducedCost
 from matchless.runtime.rounding import (
     EXACT_INTEGERS,
@@ -23,7 +26,12 @@ from matchless.runtime.rounding import (
     distil,
     sampled_median,
 )
-from matchless.runtime.run import Run
+from matchless.runtime.run import OutOfTime, Run
+
+# With integer costs, the rounding of smaller falls cannot add up to 1 over all members.
+_PLAIN_FALL = 2**20
+# A row whose rough bound proves nothing is scanned with a longer list, and then precisely.
+_SHORTEST, _LONGER = 8, 64
 
 
 class Duals(NamedTuple):
@@ -105,10 +113,71 @@ class Audit:
             if (floor := self._floor(run)) < 0:  # A pair that costs nothing could then cost less.
                 self.finest_scale = min(self.finest_scale, -floor)
             self._scales = np.where(sizes > 0, self._scales, self.finest_scale)
+        price, priced = abs(self.problem.price), self.constraints.goal == "price"
+        if priced and not self.problem.exact and self.finest_scale / TIER_GAP > price:
+            self.finest_scale = min(self.finest_scale, max(self._finest_missed(run), price))
+
+    def _finest_missed(self, run: Run) -> float:
+        """Return the least size of a pair that is worth its price, between members with room.
+
+        Adding it would displace no pair, so the sizes of those in use say nothing about it.
+        """
+        room, price = self.can_add > 0, self.problem.price
+        ceilings = np.where(room[: self.n], price, -np.inf)
+        prices = np.where(room[self.n :], 0.0, np.inf)
+        try:
+            least = self.least_values(self.problem.cost, ceilings, prices, np.zeros(self.n), 0, run)
+        except OutOfTime:
+            return 0.0
+        return float(np.abs(least[least < ceilings]).min(initial=np.inf))
 
     def _floor(self, run: Run) -> float:
         with run.overtime(np.inf):
             return self.problem.cost.floor(run)
+
+    def least_values(
+        self,
+        cost: Cost,
+        ceilings: np.ndarray,
+        prices: np.ndarray,
+        slips: np.ndarray,
+        tie: float,
+        run: Run,
+    ) -> np.ndarray:
+        """Return each row's least cost plus price among the pairs it could add, up to its ceiling.
+
+        A scan's bound on the unlisted columns will do where it is within ``slips`` of that.
+        """
+        (n, m), constraints, flow = cost.shape, self.constraints, self.flow
+        least, made, partners = ceilings.copy(), np.array([n * m]), np.zeros(n, np.int64)
+        if (
+            constraints.unit_arcs
+        ):  # Otherwise a pair in use could carry more, or a capacity forbids it.
+            made, partners = np.r_[np.sort(flow.rows * m + flow.cols), made], self.loads[:n]
+        lengths = doubled_to(2 * partners + 2, _SHORTEST)
+        involved = Side.optional(1 * (ceilings > -np.inf) * (self.capacity[:n] > 0))
+        offered = Side.optional(1 * (prices < np.inf) * (self.capacity[n:] > 0))
+        groups = replace(constraints, rows=involved, cols=offered, volume=None)
+        for network, rows, cols in split_groups(cost, groups, None, run):
+            for asked, length in batches(np.arange(len(rows)), lengths[rows], len(cols)):
+                run.advance(len(asked) / n)
+                for k, precise in ((length, False), (length + _LONGER, False), (length, True)):
+                    ties = 0.0 if precise and tie < np.inf else tie
+                    found = network.cost.scan(
+                        asked, prices[cols], min(k, len(cols)), run, ties, precise
+                    )
+                    i, j = rows[asked], cols[found.cols]
+                    keys = i[:, None] * m + j
+                    values = np.where(
+                        made[np.searchsorted(made, keys)] == keys, np.inf, found.costs + prices[j]
+                    )
+                    least[i] = np.minimum(least[i], values.min(1))
+                    unsure = (found.bounds < least[i] - slips[i]) & (k < len(cols))
+                    if precise:
+                        least[i[unsure]] = found.bounds[unsure]
+                    if not len(asked := asked[unsure]):
+                        break
+        return least
 
     def pair_sizes(self, sizes: np.ndarray) -> np.ndarray:
         """Return, for each used pair, the sum of its two members' ``sizes``."""
@@ -164,9 +233,12 @@ class Audit:
             for gain in (last, following)
         ]
         if falls is not None:
-            pair_errors = pair_errors + falls[flow.rows]
-            above[0][:n] -= falls
-            above[1][:n] -= falls
+            # A fall is rounded, and a huge one would swallow the errors that it is added to. So
+            # each condition gets the end of the fall's range that is worse for it.
+            doubt = ROUNDOFF * np.where(self.problem.exact & (falls < _PLAIN_FALL), 0, falls)
+            pair_errors = pair_errors + falls[flow.rows] + doubt[flow.rows]
+            above[0][:n] = above[0][:n] - falls + doubt
+            above[1][:n] = above[1][:n] - falls - doubt
         too_high = np.where(self.can_drop > 0, np.maximum(above[0], 0), 0)
         too_low = np.where(self.can_add > 0, np.maximum(-above[1], 0), 0)
         pair_errors = np.maximum(pair_errors, 0)

@@ -32,6 +32,7 @@ from matchless.runtime.run import OutOfTime, Run
 _MOST_CAPS = 3  # Each is one more solve, and real inputs have one or two stand-ins.
 _HEADROOM = 16  # A cap is this many times what all the smaller costs in an answer can add up to.
 _SAMPLE_ROWS, _SAMPLE_LENGTH = 32, 4
+_LARGEST_DUAL = 2.0**1020  # A few of these and a cost can be added without overflow.
 
 
 class Simplification(NamedTuple):
@@ -120,8 +121,9 @@ def callers_duals(
     return terms[0], terms[1:] if len(terms) > 1 else none, price
 
 
+@np.errstate(over="ignore")
 def solvers_duals(problem: Problem, result: Matching | Plan) -> Duals | None:
-    """Return the duals of ``result`` in the solver's units exactly, if they are finite."""
+    """Return the duals of ``result`` in the solver's units exactly, if they can be added up."""
     (n, m), factor, offsets = problem.cost.shape, problem.scaling.factor, _offsets(problem)
     price = problem.price
     if problem.constraints.goal in ("most", "volume"):
@@ -134,7 +136,9 @@ def solvers_duals(problem: Problem, result: Matching | Plan) -> Duals | None:
         terms += [] if values is None else [term * factor for term in _as_terms(values)]
     if np.size(result.dual_corrections):
         terms += list(np.asarray(result.dual_corrections, np.float64) * factor)
-    return Duals(distil(np.array(terms)), price) if np.isfinite(terms).all() else None
+    if not np.abs(terms).sum(0).max(initial=0) < _LARGEST_DUAL:
+        return None
+    return Duals(distil(np.array(terms)), price)
 
 
 def _as_terms(values: np.ndarray) -> list[np.ndarray]:
@@ -150,9 +154,15 @@ def levels_of(problem: Problem, result: Matching | Plan) -> tuple[np.ndarray, np
     """Return the levels of the rows and of the columns that the cuts of ``result`` stand for."""
     (n, m), rounds = problem.cost.shape, problem.constraints.rounds
     if rounds > 1 and (len(result.row_levels), len(result.col_levels)) == (n, m):
-        return np.clip(result.row_levels, 1, rounds + 1), np.clip(result.col_levels, 1, rounds + 1)
+        # Any whole levels may be tried as a proof. A NaN would slip through every comparison.
+        rows, cols = (
+            np.nan_to_num(levels).clip(1, rounds + 1).astype(np.int64)
+            for levels in (result.row_levels, result.col_levels)
+        )
+        return rows, cols
     rows, cols = np.ones(n, np.int64), np.full(m, rounds + 1)
-    rows[result.cover_rows], cols[result.cover_cols] = rounds + 1, 1
+    rows[np.asarray(result.cover_rows, np.int64)] = rounds + 1
+    cols[np.asarray(result.cover_cols, np.int64)] = 1
     return rows, cols
 
 

@@ -13,11 +13,9 @@ import numpy as np
 from matchless.assignment.certificate import Audit, Duals, Tolerances
 from matchless.assignment.constraints import Constraints, Options
 from matchless.assignment.network import Flow, Side
-from matchless.assignment.presolve.groups import split_groups
 from matchless.assignment.problem import Problem, parse
 from matchless.assignment.result import Matching, Plan
 from matchless.assignment.scaling import levels_of, solvers_duals
-from matchless.costs.base import Cost, batches, doubled_to
 from matchless.costs.function import FunctionCost
 from matchless.costs.metrics import Metric
 from matchless.frames import Missing, Names, Tabular
@@ -39,8 +37,6 @@ from matchless.runtime.types import Array, Device, Matrix
 _ONLY_MATCHINGS = "unmatched_cost row_capacity col_capacity row_minimum col_minimum ratio"
 _ONLY_PLANS = "a b mass normalize"
 _CHECKERS_SHARE = 1 / 4  # Of a pair's tolerance: how far below a dual a scan's bound may lie.
-# A row whose rough bound proves nothing is scanned with a longer list, and then precisely.
-_SHORTEST, _LONGER = 8, 64
 _NOISE_MARGIN = 4  # A function's sampled disagreement with itself is allowed this many times.
 
 
@@ -282,7 +278,7 @@ def _too_little(audit: Audit, result: Matching | Plan, run: Run) -> list[str]:
     for level in np.unique(row_levels[row_levels <= constraints.rounds]):
         ceilings = np.where(row_levels == level, np.inf, -np.inf)
         prices, slips = np.where(col_levels > level, 0.0, np.inf), np.zeros(audit.n)
-        found = _least_values(audit, audit.problem.cost, ceilings, prices, slips, np.inf, run)
+        found = audit.least_values(audit.problem.cost, ceilings, prices, slips, np.inf, run)
         proved = proved and np.array_equal(found, ceilings)
     if proved:
         return []
@@ -317,7 +313,7 @@ def _judge(
         cost, ceilings, prices = duals.reduced_cost(problem, allowance), np.zeros(n), 0 * prices
     run.stage("Checking", 1)
     tie = sampled_median(slips) / 4
-    falls = ceilings - _least_values(audit, cost, ceilings, prices, slips, tie, run)
+    falls = ceilings - audit.least_values(cost, ceilings, prices, slips, tie, run)
     judgement = audit.judge(duals, tolerances, exactly, falls)
     scale = abs(problem.scaling.factor)
     gap, tolerance = judgement.gap / scale, judgement.tolerance / scale
@@ -340,46 +336,3 @@ def _judge(
             f"falls on {where}, where rounding explains {allowed[at] / scale:.3g}."
         ],
     )
-
-
-def _least_values(
-    audit: Audit,
-    cost: Cost,
-    ceilings: np.ndarray,
-    prices: np.ndarray,
-    slips: np.ndarray,
-    tie: float,
-    run: Run,
-) -> np.ndarray:
-    """Return each row's least cost plus price among the pairs it could add, up to its ceiling.
-
-    A scan's bound on the unlisted columns will do where it is within ``slips`` of that.
-    """
-    (n, m), constraints, flow = cost.shape, audit.constraints, audit.flow
-    least, made, partners = ceilings.copy(), np.array([n * m]), np.zeros(n, np.int64)
-    if constraints.unit_arcs:  # Otherwise a pair in use could carry more, or a capacity forbids it.
-        made, partners = np.r_[np.sort(flow.rows * m + flow.cols), made], audit.loads[:n]
-    lengths = doubled_to(2 * partners + 2, _SHORTEST)
-    involved = Side.optional(1 * (ceilings > -np.inf) * (audit.capacity[:n] > 0))
-    offered = Side.optional(1 * (prices < np.inf) * (audit.capacity[n:] > 0))
-    groups = replace(constraints, rows=involved, cols=offered, volume=None)
-    for network, rows, cols in split_groups(cost, groups, None, run):
-        for asked, length in batches(np.arange(len(rows)), lengths[rows], len(cols)):
-            run.advance(len(asked) / n)
-            for k, precise in ((length, False), (length + _LONGER, False), (length, True)):
-                ties = 0.0 if precise and tie < np.inf else tie
-                found = network.cost.scan(
-                    asked, prices[cols], min(k, len(cols)), run, ties, precise
-                )
-                i, j = rows[asked], cols[found.cols]
-                keys = i[:, None] * m + j
-                values = np.where(
-                    made[np.searchsorted(made, keys)] == keys, np.inf, found.costs + prices[j]
-                )
-                least[i] = np.minimum(least[i], values.min(1))
-                unsure = (found.bounds < least[i] - slips[i]) & (k < len(cols))
-                if precise:
-                    least[i[unsure]] = found.bounds[unsure]
-                if not len(asked := asked[unsure]):
-                    break
-    return least

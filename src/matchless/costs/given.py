@@ -58,15 +58,21 @@ class GivenMatrix:
 
     Args:
         limit: The worst entry that is allowed, if any.
+        price: The ``unmatched_cost``, if any.
 
     Attributes:
         scaling: How its entries become costs.
-        integer: Whether they are integers.
+        integer: Whether they are integers, and are solved as such.
         extent: The least and the greatest finite cost.
     """
 
     def __init__(
-        self, matrix: Matrix, maximize: bool, limit: float | None, workers: Workers
+        self,
+        matrix: Matrix,
+        maximize: bool,
+        limit: float | None,
+        workers: Workers,
+        price: float | None = None,
     ) -> None:
         self._sparse = is_sparse(matrix)
         if self._sparse:
@@ -81,12 +87,15 @@ class GivenMatrix:
         if limit is not None and (low >= limit if maximize else high <= limit):
             limit = None
         self._forbids = infinite or limit is not None
-        factor, offset = -1.0 if maximize else 1.0, 0.0
-        if self.integer and max(-low, high) >= _PLAIN_INTEGERS:
-            offset = high if maximize else low
-        elif not self.integer and high - low <= min(abs(low), abs(high)) / 2:
-            # Floats within a factor of two differ exactly, so this frees their low bits.
-            offset = high if maximize else low
+        factor, best = (-1.0, high) if maximize else (1.0, low)
+        # Floats within a factor of two differ exactly, so an offset frees their low bits.
+        narrow = high - low <= min(abs(low), abs(high)) / 2
+        if self.integer and price is not None and abs(best) >= _PLAIN_INTEGERS and not narrow:
+            # The offset makes small costs huge, which only exact arithmetic can bear. That needs
+            # a price which float64 holds as an integer.
+            self.integer = price % 1 == 0 and abs(int(price) - best) <= EXACT_INTEGERS
+        shifted = max(-low, high) >= _PLAIN_INTEGERS if self.integer else narrow
+        offset = best if shifted else 0.0
         if not self.integer and max(offset - low, high - offset) > _NEAR_OVERFLOW:
             factor *= _SHRINK
         self.scaling = Scaling(factor, offset, limit)
@@ -164,7 +173,8 @@ class GivenMatrix:
         else:
             entries = self._entries[rows, cols]
         unsigned = entries.dtype.kind == "u" and entries.max(initial=0) >= 2**63
-        return entries.astype(np.uint64 if unsigned else np.int64 if self.integer else np.float64)
+        whole = entries.dtype.kind != "f"
+        return entries.astype(np.uint64 if unsigned else np.int64 if whole else np.float64)
 
     def sample(self) -> np.ndarray:
         """Return some of the finite costs, with the least and the greatest among them."""
