@@ -107,7 +107,8 @@ def _search_level(
         if len(first.flow.rows):
             state.adopt(first.flow)
         run.stage("Matching" if rough else "Proving", 1 / 5**level)
-        if not _needs_simplex(network) and (done := shortest_paths(state, depth, overshoot, rough)):
+        solved = start is not None and network.is_standard and not network.unit_arcs
+        if (solved or not _needs_simplex(network)) and (done := shortest_paths(state, depth, overshoot, rough)):
             return done
         radius = _WIDE_RADIUS if len(first.flow.rows) else _FINE_RADIUS if bids else _COARSE_RADIUS
         if n >= FEW_COLUMNS * m:
@@ -124,14 +125,15 @@ def _needs_simplex(network: Network) -> bool:
     (n, m), rows, cols = network.shape, network.rows, network.cols
     units = min(rows.capacity.sum(), cols.capacity.sum())
     many = units > _FEW_UNITS * min(n, m) and not network.unit_arcs
-    return bool(many) or not network.is_standard or _is_cityblock(network)
+    return bool(many) or not network.is_standard or _most_pairs_tie(network)
 
 
-def _is_cityblock(network: Network) -> bool:
+def _most_pairs_tie(network: Network) -> bool:
+    """Return whether the cost is cityblock distance in few dimensions, or any distance on a line."""
     geometry = network.cost.geometry
-    if geometry is None or not network.cost.low_dimensional or geometry.x.shape[1] == 1:
+    if geometry is None or not (network.cost.low_dimensional and geometry.formula.is_distance):
         return False
-    return geometry.formula.kind == CITYBLOCK and geometry.formula.is_distance
+    return geometry.formula.kind == CITYBLOCK or geometry.x.shape[1] == 1
 
 
 def _bidding_pays(network: Network) -> bool:

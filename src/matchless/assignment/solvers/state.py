@@ -51,9 +51,7 @@ class SearchState:
 
     def adopt(self, flow: Flow) -> None:
         """Start from ``flow``, whose columns the lists may have passed over among ties."""
-        self.flow = (
-            flow._replace(amounts=np.ones_like(flow.amounts)) if self.network.unit_arcs else flow
-        )
+        self.flow = flow = _without_repeats(flow, self.network) if self.network.unit_arcs else flow
         self.lists.include(flow.rows, flow.cols, flow.costs, self.prices)
 
     def best_flow(self) -> Flow:
@@ -168,6 +166,22 @@ class SearchState:
         if not self.network.rows.minimum.any():
             proved = np.minimum(proved, self.network.rows.penalty)
         return Solution(self.best_flow(), proved, -self.prices, False, self.network.rows.penalty)
+
+
+def _without_repeats(flow: Flow, network: Network) -> Flow:
+    """Return a flow of unit arcs with nearly the same loads, by trading rows between neighbours.
+
+    The units stand in the order of their columns. Each further unit of a row is put back by the
+    greatest load of a column, so that it meets another column.
+    """
+    (_, m), order = network.shape, np.argsort(flow.cols, kind="stable")
+    rows, cols = (ends[order].repeat(flow.amounts[order]) for ends in flow[:2])
+    by_row, ranks = np.argsort(rows, kind="stable"), np.empty(len(rows), np.int64)
+    ranks[by_row] = np.arange(len(rows)) - np.searchsorted(rows[by_row], rows[by_row])
+    delayed = np.arange(len(rows)) + ranks * np.bincount(cols).max()
+    rows, cols = np.divmod(np.unique(rows[np.argsort(delayed, kind="stable")] * m + cols), m)
+    flow = Flow.of_pairs(rows, cols, network.cost.pairs(rows, cols))
+    return flow.select(flow.costs < np.inf)
 
 
 def depth_sample(n: int) -> np.ndarray:
