@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from matchless.assignment.answer import SolvedBlock
+from matchless.assignment.presolve.duplicates import Merger
 from matchless.assignment.problem import Problem
 from matchless.assignment.solvers.state import SearchState
 from matchless.assignment.solvers.trust_region import TrustRegion
@@ -19,6 +20,7 @@ from matchless.runtime.rounding import ROUNDOFF, TIE, distil, sampled_median
 from matchless.runtime.run import Run
 
 MOST_ROUNDS = 48  # Float64 spans about 2,100 bits.
+_LIKELY_ERROR = 64  # The first radius in roundings of the duals, which add up along paths.
 
 
 class _ReducedState(SearchState):
@@ -46,29 +48,34 @@ def refine(problem: Problem, solved: SolvedBlock, run: Run) -> None:
     n, remainder = len(rows), problem.matrix and problem.matrix.remainder()
     if remainder:
         remainder = (remainder.transposed() if flipped else remainder).take(rows, cols)
-    terms = np.floor(solved.terms) if problem.exact else solved.terms
-    reduced = ReducedCost(network.cost, terms[:, :n], terms[:, n:], remainder or None)
+    # Copies tie exactly, and only exact sums can show that, so they are merged where that is safe.
+    merger = None if remainder else Merger(network, run)
+    leaders = merger.leaders() if merger else (np.arange(n), np.arange(len(cols)))
+    merged, flow = (merger.merged, merger.merge(solved.flow)) if merger else (network, solved.flow)
+    terms = solved.terms[:, np.r_[leaders[0], n + leaders[1]]]
+    terms, n = np.floor(terms) if problem.exact else terms, merged.shape[0]
+    reduced = ReducedCost(merged.cost, terms[:, :n], terms[:, n:], remainder or None)
     reduced.integral = problem.exact
     price = network.rows.penalty if network.volume is None else solved.volume_price
-    penalties = distil(np.r_[-terms, [np.repeat([price, network.cols.penalty], network.shape)]])[0]
+    penalties = distil(np.r_[-terms, [np.repeat([price, network.cols.penalty], merged.shape)]])[0]
 
-    rows_side = network.rows._replace(penalty=0.0)
-    state = _ReducedState(
-        replace(network, cost=reduced, rows=rows_side, guess=None), np.zeros(len(cols)), run
-    )
-    state.flow = solved.flow._replace(costs=reduced.pairs(solved.flow.rows, solved.flow.cols))
+    merged = replace(merged, cost=reduced, rows=merged.rows._replace(penalty=0.0), guess=None)
+    state = _ReducedState(merged, np.zeros(merged.shape[1]), run)
+    state.flow = flow._replace(costs=reduced.pairs(flow.rows, flow.cols))
     state.scan_all()
     # The error of the earlier duals shows in the pairs in use and in those that undercut them.
-    errors = np.r_[np.abs(state.flow.costs), -state.values(state.rows)[0]]
+    error = max(np.abs(state.flow.costs).max(initial=0), -state.values(state.rows)[0].min())
     noise = ROUNDOFF * solved.sizes.max()
     # A dual that does not suit its member's load must be free to move all the way.
-    loads = np.concatenate(solved.flow.loads(*network.shape))
-    room = loads < np.r_[network.rows.capacity, network.cols.capacity]
-    spare = loads > np.r_[network.rows.minimum, network.cols.minimum]
+    loads = np.concatenate(flow.loads(*merged.shape))
+    room = loads < np.r_[merged.rows.capacity, merged.cols.capacity]
+    spare = loads > np.r_[merged.rows.minimum, merged.cols.minimum]
     unsuited = np.r_[penalties[room], -penalties[spare]].max(initial=0)
-    state.radius = max(min(errors.max(), 2**6 * noise), unsuited) or noise
+    state.radius = max(min(error, _LIKELY_ERROR * noise), unsuited) or noise
     solution = TrustRegion(state, penalties).solve(state.radius)
-    flow, corrections = solution.flow, np.concatenate([solution.row_duals, solution.col_duals])
+    terms = np.r_[terms, [np.concatenate([solution.row_duals, solution.col_duals])]]
+    terms = terms[:, merger.labels()] if merger else terms
+    flow = (merger.split(solution) if merger else solution).flow
     solved.flow = flow._replace(costs=network.cost.pairs(flow.rows, flow.cols))
-    solved.terms, solved.sizes = distil(np.r_[terms, [corrections]]), np.abs(corrections)
+    solved.terms, solved.sizes = distil(terms), np.abs(terms[-1])
     solved.volume_price += solution.volume_price

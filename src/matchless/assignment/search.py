@@ -16,7 +16,7 @@ from matchless.assignment.network import Flow, Network, Solution
 from matchless.assignment.presolve.duplicates import Merger
 from matchless.assignment.presolve.line import sorted_start
 from matchless.assignment.presolve.multiscale import coarsen, finer_flow, finer_prices
-from matchless.assignment.presolve.probe import Probe, probe
+from matchless.assignment.presolve.probe import Probe, probe, trusts_guess
 from matchless.assignment.solvers.auction import FIRST_OVERSHOOT, CpuAuction, scale_epsilon
 from matchless.assignment.solvers.dense import SOLVED, UNRESOLVED, is_small, solve_dense
 from matchless.assignment.solvers.shortest_paths import shortest_paths
@@ -39,13 +39,15 @@ if TYPE_CHECKING:
 # These were set on the `matrices`, `transport`, `cliffs` and `gpu` benchmarks.
 _GPU_ROWS = 2048  # Fewer rows bid faster on the CPU.
 # Each path moves one bottleneck. With more units than this for each member, the simplex is quicker.
-_FEW_UNITS = 8
+_FEW_UNITS = 32
 # The first radius of the simplex in depths of a list, after an auction and after multiscale prices.
 _FINE_RADIUS, _COARSE_RADIUS = 1 / 100, 1 / 16
 _WIDE_RADIUS = 2**10  # A whole flow to start from needs no help from artificial arcs.
-# No one epsilon suits an irregular matrix, and dense searches often end at once on it. They are
-# tried up to this many entries, unless duplicates shrink it this much, and may read so many.
-_IRREGULAR_ENTRIES, _IRREGULAR_SHRINK, _IRREGULAR_READS, _IRREGULAR_PATIENCE = 2**23, 8, 2**27, 128
+# No one epsilon suits a matrix of ties or of scattered scales, and dense searches often end at once
+# on it. They are tried on so many entries, unless duplicates shrink it this much, and may read each
+# row so many times. Scattered scales are the worse for an auction.
+_DENSE_ENTRIES, _DENSE_SHRINK = 2**24, 8
+_TIED_READS, _TIED_PATIENCE, _SCATTERED_PATIENCE = 2**27, 128, 256
 
 
 def search_small(network: Network, run: Run) -> Solution | None:
@@ -62,14 +64,13 @@ def search(network: Network, run: Run) -> Solution:
         if small := search_small(network, run):
             return small
         merger = Merger(network, run)
-        merged, size = merger.merged, n * m
+        merged = merger.merged
         start = sorted_start(merged)
+        if not (start or trusts_guess(merged, run)):
+            merged = replace(merged, guess=None)
         sample = Probe() if start or merged.guess or _needs_simplex(merged) else probe(merged, run)
-        fits = size <= min(_IRREGULAR_ENTRIES, _IRREGULAR_SHRINK * math.prod(merged.shape))
-        try_dense = sample.irregular and fits and network.cost.storage == "dense"
-        if try_dense and (
-            dense := _dense(network, min(_IRREGULAR_READS / size, _IRREGULAR_PATIENCE))
-        ):
+        patience = _dense_patience(network, merged, sample)
+        if patience and (dense := _dense(network, patience)):
             return dense
     except OutOfTime:
         return _unsolved(network, run)
@@ -108,7 +109,9 @@ def _search_level(
             state.adopt(first.flow)
         run.stage("Matching" if rough else "Proving", 1 / 5**level)
         solved = start is not None and network.is_standard and not network.unit_arcs
-        if (solved or not _needs_simplex(network)) and (done := shortest_paths(state, depth, overshoot, rough)):
+        if (solved or not _needs_simplex(network)) and (
+            done := shortest_paths(state, depth, overshoot, rough)
+        ):
             return done
         radius = _WIDE_RADIUS if len(first.flow.rows) else _FINE_RADIUS if bids else _COARSE_RADIUS
         if n >= FEW_COLUMNS * m:
@@ -129,7 +132,7 @@ def _needs_simplex(network: Network) -> bool:
 
 
 def _most_pairs_tie(network: Network) -> bool:
-    """Return whether the cost is cityblock distance in few dimensions, or any distance on a line."""
+    """Return whether the cost is cityblock distance in few dimensions, or distance on a line."""
     geometry = network.cost.geometry
     if geometry is None or not (network.cost.low_dimensional and geometry.formula.is_distance):
         return False
@@ -182,6 +185,18 @@ def _auction(network: Network, prices: np.ndarray, run: Run) -> "CpuAuction | Gp
     state = SearchState(network, prices, run)
     state.scan_all()
     return CpuAuction(state)
+
+
+def _dense_patience(network: Network, merged: Network, sample: Probe) -> float:
+    """Return how often dense searches may read each row of a large matrix, or zero."""
+    size = math.prod(network.shape)
+    if network.cost.storage != "dense" or size > min(
+        _DENSE_ENTRIES, _DENSE_SHRINK * math.prod(merged.shape)
+    ):
+        return 0
+    if sample.scattered and not sample.tied and merged is network:
+        return _SCATTERED_PATIENCE
+    return min(_TIED_READS / size, _TIED_PATIENCE) if sample.tied or sample.scattered else 0
 
 
 def _dense(network: Network, patience: float) -> Solution | None:

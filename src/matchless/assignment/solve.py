@@ -13,6 +13,7 @@ from matchless.assignment.greedy import best_in_time, time_to_reserve
 from matchless.assignment.network import Flow
 from matchless.assignment.presolve.feasibility import Decomposition
 from matchless.assignment.presolve.groups import split_groups
+from matchless.assignment.presolve.locality import in_local_order
 from matchless.assignment.problem import Problem
 from matchless.assignment.refinement import MOST_ROUNDS, refine
 from matchless.assignment.report import Proof, prove, report
@@ -58,7 +59,7 @@ def _solve_blocks(
                 run.check()
             run.part(done / n, (done := done + len(group.rows)) / n)
             # A small group that can be filled needs no count of its pairs.
-            whole = decomposition.uncut(group)
+            whole = decomposition.uncut(group := in_local_order(group))
             if solution := search_small(whole.part.network, run):
                 answer.blocks.append(SolvedBlock.of(whole, solution))
                 continue

@@ -3,7 +3,8 @@
 import numpy as np
 
 from matchless.costs.base import Candidates, Cost, Index, batches, positions
-from matchless.runtime.rounding import EQUAL, distil
+from matchless.runtime.kernel import kernel, step
+from matchless.runtime.rounding import EQUAL, distil, two_sum
 from matchless.runtime.run import Run
 
 _WIDENING = 8  # A row that the rounded scan leaves undecided asks for this many times the columns.
@@ -37,13 +38,12 @@ class ReducedCost(Cost):
 
     def reduce(self, rows: np.ndarray, cols: np.ndarray, costs: np.ndarray) -> np.ndarray:
         """Return the reduced costs of pairs whose ``costs`` are known. The arrays broadcast."""
-        allowed, reduced = costs < np.inf, costs.copy()
-        rows, cols = (np.broadcast_to(ends, costs.shape)[allowed] for ends in (rows, cols))
-        terms = [costs[allowed], *-self.row_terms[:, rows], *-self.col_terms[:, cols]]
-        if self.remainder is not None:
-            terms.append(self.remainder.pairs(rows, cols.astype(np.int64)))
-        reduced[allowed] = distil(np.array(terms))[0] + self.allowance * np.abs(terms[0])
-        return reduced
+        rows, cols = (np.broadcast_to(ends, costs.shape).astype(np.int64) for ends in (rows, cols))
+        rows, cols, reduced = rows.ravel(), cols.ravel(), costs.flatten()
+        lost = np.empty(0) if self.remainder is None else self.remainder.pairs(rows, cols)
+        terms = (np.ascontiguousarray(own.T) for own in (self.row_terms, self.col_terms))
+        _reduce(*terms, rows, cols, lost, self.allowance, reduced)
+        return reduced.reshape(costs.shape)
 
     def block(self, rows: Index, cols: Index) -> np.ndarray:
         rows, cols = positions(rows, self.shape[0]), positions(cols, self.shape[1])
@@ -94,6 +94,40 @@ class ReducedCost(Cost):
                 found.overwrite(batch, Candidates(cols[:, :k], costs[:, :k], bounds))
             pending, length = np.concatenate(undecided), length * _WIDENING
         return found
+
+
+_two_sum = step(two_sum)
+
+
+@kernel
+def _reduce(
+    row_terms: np.ndarray,
+    col_terms: np.ndarray,
+    rows: np.ndarray,
+    cols: np.ndarray,
+    lost: np.ndarray,
+    allowance: float,
+    costs: np.ndarray,
+) -> None:
+    """Take the terms of both duals off each finite cost, and distil the sum as ``distil`` does."""
+    first, count = 2 + row_terms.shape[1], 2 + row_terms.shape[1] + col_terms.shape[1]
+    terms = np.empty(count)
+    for k in range(len(costs)):
+        if costs[k] == np.inf:
+            continue
+        terms[0], terms[1] = costs[k], lost[k] if len(lost) else 0.0
+        for at in range(2, count):
+            terms[at] = -(
+                row_terms[rows[k], at - 2] if at < first else col_terms[cols[k], at - first]
+            )
+        for _ in range(2 * count):
+            changed = False
+            for at in range(count - 1, 0, -1):
+                total, terms[at] = _two_sum(terms[at - 1], terms[at])
+                changed, terms[at - 1] = changed or total != terms[at - 1], total
+            if not changed:
+                break
+        costs[k] = terms[0] + allowance * abs(costs[k])
 
 
 class GroupedCost(Cost):

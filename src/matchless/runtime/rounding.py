@@ -12,6 +12,7 @@ Each relative tolerance is a few times the one before it, because it must absorb
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -64,11 +65,18 @@ def exact_total(values: np.ndarray) -> float:
         return math.fsum((values / 2.0**64).tolist()) * 2.0**64
 
 
+def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+    """Return the rounded sum of two floats or arrays, and its exact error (Knuth)."""
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
 def distil(terms: np.ndarray) -> np.ndarray:
     """Return terms with the same exact sum in each column, of which the first is that sum rounded.
 
-    Knuth's two-sum splits an addition into its result and its exact error. Sweeping it over the
-    finite ``terms`` until nothing changes is Priest's distillation. Rows of zeros are dropped.
+    Sweeping ``two_sum`` over the finite ``terms`` until nothing changes is Priest's distillation.
+    Rows of zeros are dropped.
 
     >>> distil(np.array([[1e30], [1.0], [-1e30]])).tolist()
     [[1.0]]
@@ -77,10 +85,7 @@ def distil(terms: np.ndarray) -> np.ndarray:
     for _ in range(2 * len(terms)):
         before = terms.copy()
         for row in range(len(terms) - 1, 0, -1):
-            a, b = terms[row - 1], terms[row]
-            total = a + b
-            b_part = total - a
-            terms[row - 1], terms[row] = total, (a - (total - b_part)) + (b - b_part)
+            terms[row - 1], terms[row] = two_sum(terms[row - 1], terms[row])
         if np.array_equal(before, terms):
             break
     return terms[np.r_[True, terms[1:].any(1)]]

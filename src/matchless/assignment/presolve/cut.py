@@ -73,6 +73,9 @@ def _any_order_will_do(network: Network) -> bool:
 def _search_for_cut(network: Network, run: Run) -> Cut:
     cost, (n, m), supply = network.cost, network.shape, network.rows.capacity
     run.stage("Counting pairs", 0.05)
+    if isinstance(cost, SparseCost):
+        keys = (cost.arc_rows() * m + cost.indices)[cost.costs < np.inf]
+        return _cut_of_arcs(network, keys, Flow.none(), run)
     keys, complete = np.empty(0, np.int64), np.zeros(n, bool)
     cut = Cut(supply > 0, np.zeros(m, bool), Flow.none())
     while True:

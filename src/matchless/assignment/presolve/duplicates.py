@@ -60,7 +60,7 @@ class Merger:
     def __init__(self, network: Network, run: Run) -> None:
         self._network = self.merged = network
         cost, sides = network.cost, (network.rows, network.cols)
-        points = _points(cost)
+        points, in_space = _points(cost), cost.low_dimensional
         firsts = [first_equal_rows(side, run) for side in points] if points else _equals(cost, run)
         # A merged arc may carry many units. That breaks no rule of unit arcs if one side has so
         # many copies of each member that every partner can be dealt different ones.
@@ -74,17 +74,29 @@ class Merger:
         if not firsts or (network.unit_arcs and self._dealt is None):
             firsts = [np.arange(size) for size in network.shape]
         self._rows, self._cols = (
-            Classes.of(own, points[side] if cost.low_dimensional else None, run)
+            Classes.of(own, points[side] if in_space else None, run)
             for side, own in enumerate(firsts)
         )
-        leaders = self._rows.leaders, self._cols.leaders
-        if cost.low_dimensional or tuple(map(len, leaders)) != network.shape:
+        leaders = self.leaders()
+        if in_space or tuple(map(len, leaders)) != network.shape:
             self.merged = replace(
                 network.take(*leaders),
                 rows=self._rows.merge(network.rows),
                 cols=self._cols.merge(network.cols),
                 unit_arcs=network.unit_arcs and self._dealt is None,
             )
+
+    def leaders(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return, for each merged row and column, one of the members that it stands for."""
+        return self._rows.leaders, self._cols.leaders
+
+    def labels(self) -> np.ndarray:
+        """Return the position of each row and then column among the merged rows and columns."""
+        return np.r_[self._rows.labels, len(self._rows.leaders) + self._cols.labels]
+
+    def merge(self, flow: Flow) -> Flow:
+        """Return a flow of the original network as one of the merged network."""
+        return flow.within(self._rows.labels, self._cols.labels)
 
     def split(self, solution: Solution) -> Solution:
         """Return the solution of the original network."""

@@ -141,7 +141,10 @@ class Augmenter:
         # With unit arcs the rows share one set of marks, so one thread takes them all.
         parts = spans(len(rows), max(len(rows), 1) if self._unit_arcs else _ROWS_PER_THREAD)
         run.map(
-            lambda part: _best_offers(lists, self._links, rows[part], limit, sizes[part]), parts
+            lambda part: _best_offers(
+                lists, self._links, rows[part], limit, sizes[part], self.rounding / 2
+            ),
+            parts,
         )
         _release(self._links, rows, limit, sizes, self.rounding)
 
@@ -227,16 +230,19 @@ def _mark_partners(links: _Links, node: int, on: bool) -> None:
 
 @bare_kernel
 def _best_offers(
-    lists: Arcs, links: _Links, rows: np.ndarray, limit: float, sizes: np.ndarray
+    lists: Arcs, links: _Links, rows: np.ndarray, limit: float, sizes: np.ndarray, rounding: float
 ) -> None:
-    """Set each row's dual to its best offer, and note the size of the price in that."""
+    """Set each row's dual to its best offer, and note the size of the price in that.
+
+    An offer is rounded up, so that the noise in a huge price makes no small pair look poor.
+    """
     n, duals = len(lists.starts), links.duals
     for r, i in enumerate(rows):
         best, size = limit, 0.0
         _mark_partners(links, i, True)
         for arc in arcs_of(lists, i):
             j = unsigned(n + lists.cols[arc])
-            value = lists.costs[arc] - duals[j]
+            value = lists.costs[arc] - duals[j] + rounding * abs(duals[j])
             better = (value < best) & (not (links.unit_arcs and links.marks[j]))
             best, size = value if better else best, duals[j] if better else size
         _mark_partners(links, i, False)

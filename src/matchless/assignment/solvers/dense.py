@@ -28,7 +28,8 @@ class _Work(NamedTuple):
         limits: What each row pays to stay unmatched, less its shift.
         open_prices: The prices, but infinite for the columns that a search has settled.
         distances, previous: Each column's distance, and the row from which it is reached.
-        settled, settled_at: The settled columns in order, and their distances.
+        settled, settled_at: The settled columns in order, and their distances. Before the first
+            search, ``settled_at`` holds each row's least cost.
         owners, partners: Each column's row and each row's column, or -1.
     """
 
@@ -159,6 +160,7 @@ def _copy_costs(matrix: np.ndarray, sign: float, work: _Work) -> bool:
         low, high = least(lows), -least(highs)
         # An offset that dominates its row comes off without rounding, and frees the low bits.
         work.shifts[i] = low if low < np.inf and high - low <= abs(low) / 2 else 0.0
+        work.settled_at[i] = low - work.shifts[i] if low < np.inf else 0.0
         if work.shifts[i]:
             for j in range(m):
                 cost[i, j] -= low
@@ -167,20 +169,24 @@ def _copy_costs(matrix: np.ndarray, sign: float, work: _Work) -> bool:
 
 @step
 def _reduce_columns(work: _Work) -> None:
-    """Price each column of a square so that its cheapest row pays nothing, and give it that row."""
-    cost, cheapest = work.cost, work.previous
+    """Price each column of a square so that it ties for best in one row, and give it that row.
+
+    Rows are compared by their costs above their own least. Otherwise a few rows of large negative
+    costs would set all the prices, far from any optimum.
+    """
+    cost, cheapest, row_minima = work.cost, work.previous, work.settled_at
     n, width = cost.shape
     for first in range(0, n, _LANES):
-        lows, rows = load(cost, first, _LANES), load(work.prices, first, _LANES)
+        lows, rows = load(cost, first, _LANES) - row_minima[0], load(work.prices, first, _LANES)
         for i in range(1, n):
-            values = load(cost, i * width + first, _LANES)
+            values = load(cost, i * width + first, _LANES) - row_minima[i]
             rows = where_below(values, lows, float(i), rows)
             lows = where_below(values, lows, values, lows)
         store(cheapest, first, rows)
     for j in range(n):
         i = int(cheapest[j])
         if cost[i, j] < np.inf:
-            work.prices[j] = -cost[i, j]
+            work.prices[j] = row_minima[i] - cost[i, j]
             if work.partners[i] < 0:
                 work.partners[i], work.owners[j] = j, i
 
