@@ -156,6 +156,18 @@ def lapmod(cost):
     return _by_row(lap.lapmod(cost.shape[0], cost.data, cost.indptr, cost.indices)[1])
 
 
+def ortools_assignment(cost):
+    """Cost scaling, on costs rounded to as many bits as its 64-bit prices leave room for."""
+    from ortools.graph.python.linear_sum_assignment import SimpleLinearSumAssignment
+
+    pairs, solver = cost.tocoo(), SimpleLinearSumAssignment()
+    scale = 2.0**58 / cost.shape[0] ** 2 / pairs.data.max()
+    solver.add_arcs_with_cost(pairs.row, pairs.col, np.rint(pairs.data * scale).astype(np.int64))
+    if (status := solver.solve()) != solver.OPTIMAL:
+        raise RuntimeError(status.name)
+    return _by_row(np.array([solver.right_mate(row) for row in range(cost.shape[0])]))
+
+
 # Batches, which return a list of rows and columns
 
 
@@ -181,7 +193,7 @@ DENSE = {
     "SciPy": scipy_dense,
 }
 WITH_OPTIONS = {"lapcpp": lapcpp, "OR-Tools": ortools}
-SPARSE = {"lapmod": lapmod, "SciPy": scipy_sparse}
+SPARSE = {"OR-Tools": ortools_assignment, "lapmod": lapmod, "SciPy": scipy_sparse}
 BATCH = {"lapcpp": lapcpp_batch, "SciPy": scipy_loop}
 
 # The peer to run first, where that is not the first of its table. This changes no result.

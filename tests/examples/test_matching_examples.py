@@ -34,3 +34,10 @@ def test_the_examples_on_real_data(data):
     scores = record_linkage.main([str(data / "linkage" / "abt-buy")])
     assert scores["optimal"] > scores["best first"]
     assert sum(map(len, tracking.read(data / "assignment/tracking/ETH-Bahnhof_det.txt"))) == 6209
+
+
+def test_mass_is_moved_and_verified(capsys):
+    from examples import moving_mass
+
+    moving_mass.main(["--side", "20", "--sites", "30"])
+    assert capsys.readouterr().out.count("verified: True") == 2
