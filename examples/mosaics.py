@@ -114,7 +114,10 @@ def train_classifier(train, test, grid, options):
     torch.manual_seed(options.seed)
     _, channels, side, _ = train.pixels.shape
     classifier = resnet18(channels, int(train.labels.max()) + 1, options.width, small=side <= 32)
-    classifier.to(train.pixels.device, memory_format=torch.channels_last)
+    classifier.to(train.pixels.device)
+    # This layout is faster, but without AVX-512 torch corrupts memory in it below eight channels.
+    if options.width >= 8:
+        classifier.to(memory_format=torch.channels_last)
 
     def loss(tiles, _, labels):
         return cross_entropy(classifier(join_tiles(tiles)), labels)
