@@ -16,14 +16,54 @@ from matchless.runtime.run import OutOfTime, Run
 GRACE = 0.5  # The seconds past a time limit that may go into a greedy matching.
 _QUICK_PAIRS = 2**26  # A greedy matching of this many pairs takes less than the grace.
 _GREEDY_SCANS = 4  # Two greedy matchings take about as long as this many scans of all rows.
+_MOST_RESERVED = 1 / 4  # Of the limit, so that a poor estimate takes little from the search.
 _TRIAL_ROWS, _TRIAL_COLS = 1024, 8192
 _LENGTH, _LONGEST = 8, 1024
 _FIRST_BATCH = 2**14
 _POOR_YIELD = 1 / 2  # If less of a batch finds room, its rows want the same columns.
 
 
-def time_to_reserve(problem: Problem, run: Run) -> float:
-    """Return how long before the time limit the search must stop, for a greedy matching to fit."""
+class Fallback:
+    """What makes sure of a greedy matching within the time limit.
+
+    If one is quick beside the limit, the search stops early enough to leave time for it. Otherwise
+    it is made first, and the search gets the time that is left.
+
+    Attributes:
+        reserve: The seconds before the limit at which the search must stop.
+    """
+
+    def __init__(self, problem: Problem, run: Run) -> None:
+        self._problem, self._run = problem, run
+        self._greedy: Flow | None = None
+        self.reserve = _time_for_greedy(problem, run)
+        if self.reserve > max(_MOST_RESERVED * run.seconds_left(), 0):
+            self._greedy, self.reserve = self._from_nothing(), 0.0
+
+    def _from_nothing(self) -> Flow:
+        return _complete(
+            self._problem, Flow.none(), np.zeros(self._problem.cost.shape[1]), self._run
+        )
+
+    def best(self, searched: Flow, prices: np.ndarray, largest: Flow) -> Flow:
+        """Return the best of a few valid flows that can be had within the grace.
+
+        Args:
+            searched, prices: The flow and the prices at which the search stopped.
+            largest: A flow of the greatest volume if one is known, without its costs.
+        """
+        problem, constraints = self._problem, self._problem.constraints
+        searched = _within_capacity(searched, constraints)
+        with self._run.overtime(GRACE):
+            flows = [_complete(problem, searched, prices, self._run)] if len(searched.rows) else []
+            flows.append(self._greedy or self._from_nothing())
+        flows.append(largest._replace(costs=problem.cost.pairs(largest.rows, largest.cols)))
+        flows = [_within_volume(flow, constraints) for flow in flows]
+        return min(flows, key=lambda flow: _objective(problem, flow))
+
+
+def _time_for_greedy(problem: Problem, run: Run) -> float:
+    """Return about how much longer than the grace a greedy matching takes, under a limit."""
     cost, (n, m), labels = problem.cost, problem.cost.shape, problem.constraints.labels
     pairs = n * m if labels is None else np.bincount(labels[1], minlength=n + m)[labels[0]].sum()
     if run.seconds_left() == np.inf or pairs <= _QUICK_PAIRS or cost.storage == "sparse":
@@ -38,25 +78,6 @@ def time_to_reserve(problem: Problem, run: Run) -> float:
         return 0.0
     scale = n / len(rows) if cost.low_dimensional else pairs / len(rows) / len(prices)
     return max(_GREEDY_SCANS * scale * (time.perf_counter() - started) - GRACE, 0.0)
-
-
-def best_in_time(
-    problem: Problem, searched: Flow, prices: np.ndarray, largest: Flow, run: Run
-) -> Flow:
-    """Return the best of a few valid flows that can be had within the grace.
-
-    Args:
-        searched, prices: The flow and the prices at which the search stopped.
-        largest: A flow of the greatest volume if one is known, without its costs.
-    """
-    constraints = problem.constraints
-    searched = _within_capacity(searched, constraints)
-    starts = [(searched, prices)] * bool(len(searched.rows)) + [(Flow.none(), 0 * prices)]
-    with run.overtime(GRACE):
-        flows = [_complete(problem, flow, own, run) for flow, own in starts]
-    flows.append(largest._replace(costs=problem.cost.pairs(largest.rows, largest.cols)))
-    flows = [_within_volume(flow, constraints) for flow in flows]
-    return min(flows, key=lambda flow: _objective(problem, flow))
 
 
 def _objective(problem: Problem, flow: Flow) -> tuple[float, ...]:

@@ -15,6 +15,7 @@ from matchless.costs.scaling import Scaling
 from matchless.frames.options import SIDE_OF
 from matchless.frames.selection import refuse_unclaimed_weights
 from matchless.frames.sides import NO_ONE_SKIPPED, Sides, cost_sides, vector_sides
+from matchless.runtime.checks import real_number
 from matchless.runtime.errors import InputError, Option
 from matchless.runtime.rounding import EXACT_INTEGERS, WIDEST_INTEGERS
 from matchless.runtime.run import Run
@@ -99,7 +100,9 @@ def parse(
     matrix = None
     if len(sides.arrays) == 1:
         check_size(getattr(sides.arrays[0], "shape", ()))
-        matrix = GivenMatrix(sides.arrays[0], options.maximize, options.limit, run)
+        price = options.unmatched_cost
+        price = None if price is None else real_number(price, "unmatched_cost")
+        matrix = GivenMatrix(sides.arrays[0], options.maximize, options.limit, run, price)
         cost, scaling = matrix.capped(), matrix.scaling
     else:
         x, y = sides.arrays

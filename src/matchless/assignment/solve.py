@@ -9,7 +9,7 @@ import numpy as np
 
 from matchless.assignment.answer import Answer, SolvedBlock, price_absent_members
 from matchless.assignment.certificate import Audit
-from matchless.assignment.greedy import best_in_time, time_to_reserve
+from matchless.assignment.greedy import Fallback
 from matchless.assignment.network import Flow
 from matchless.assignment.presolve.feasibility import Decomposition
 from matchless.assignment.presolve.groups import split_groups
@@ -28,7 +28,8 @@ def solve(problem: Problem, warm_start: Matching | Plan | None, run: Run) -> Mat
     """Return the optimum with its certificate or, when time runs out, the best flow so far."""
     problem.constraints.require_counterparts()
     guess = starting_duals(problem, warm_start)
-    with run.overtime(-time_to_reserve(problem, run)):
+    fallback = Fallback(problem, run)
+    with run.overtime(-fallback.reserve):
         for simpler in simplifications(problem, run):
             answer = _solve_blocks(problem, simpler, guess, run)
             if not answer.finished or _also_solves(problem, simpler, answer, run):
@@ -37,7 +38,7 @@ def solve(problem: Problem, warm_start: Matching | Plan | None, run: Run) -> Mat
     if not answer.finished:
         prices = np.nan_to_num(-answer.local_duals()[0].sum(0)[problem.cost.shape[0] :], posinf=0)
         largest = Flow.join(answer.decomposition.largest)
-        flow = best_in_time(problem, _true_costs(problem, answer.flow()), prices, largest, run)
+        flow = fallback.best(_true_costs(problem, answer.flow()), prices, largest)
         audit = Audit(problem, problem.constraints, flow, run)
         proof = prove(audit, proof.duals)
     if proof.duals is not None:
