@@ -110,7 +110,7 @@ def test_tables_come_as_they_were_given(people, kind):
 def test_later_changes_to_the_frame_do_not_reach_the_study(people):
     study, expected = (match_study(own, "treat", COVARIATES) for own in (people, people.copy()))
     people["subclass"] = study.subclass
-    people.sort_values("y", inplace=True)
+    people["y"] = people["age"] = 0
     assert study.data.equals(expected.data)
     assert study.effect("y") == expected.effect("y")
 

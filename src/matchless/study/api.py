@@ -96,7 +96,7 @@ def match_study(
         >>> study.subclass.tolist(), study.effect("y").estimate
         ([0, 1, 0, 1, -1], 2.0)
     """
-    # The study reads the table again later, when the caller may have sorted or widened it in place.
+    # The study reads the table again later, when the caller may have changed it in place.
     table = open_table(copy(data) if isinstance(data, dict) or is_frame(data) else data)
     kind: Any = distance
     if not isinstance(distance, str) or (distance not in get_args(Distance) and distance in table):
