@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+CORE_TESTS := $(addprefix tests/,runtime costs assignment frames files) \
+	$(addprefix tests/cli/test_,matching_commands.py transport_command.py table_flags.py)
 
-.PHONY: demo test lint wheel benchmark
+.PHONY: demo test oldest lint wheel benchmark
 
 demo: .venv/product
 	$(BIN)/matchless demo
 
 test: lint wheel
 	$(BIN)/pytest --numprocesses 2
+
+# The core's tests, under exactly the lower bounds in pyproject.toml. Torch is left out.
+oldest: .venv/oldest/installed
+	NUMBA_CACHE_DIR=.venv/oldest/kernels .venv/oldest/bin/pytest --numprocesses 2 $(CORE_TESTS)
 
 lint: .venv/test
 	$(BIN)/ruff check .
@@ -34,4 +40,11 @@ benchmark: .venv/peers
 
 .venv/peers: .venv/test
 	$(INSTALL) --group peers
+	touch $@
+
+.venv/oldest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	grep -oE '[a-z0-9-]+>=[0-9.]+' $< | sed 's/>=/==/' > $(@D)/bounds.txt
+	$(@D)/bin/pip install --quiet --constraint $(@D)/bounds.txt --editable '.[plot,hdf5,shapes]' \
+		hypothesis pandas pytest pytest-xdist xlsxwriter
 	touch $@

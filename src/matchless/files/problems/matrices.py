@@ -1,6 +1,7 @@
 """Costs from a file: a matrix with or without labels, a list of edges, or OR-Library's format."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -64,7 +65,9 @@ def _sparse(rows: np.ndarray, cols: np.ndarray, costs: np.ndarray, shape: tuple[
 
 def _orlib(body: bytes, size: int, path: FilePath) -> Any:
     """Return ``size`` squared costs, or lines of row, column (both from 1) and cost."""
-    with reading(path, "an OR-Library assignment problem"):
+    # Up to NumPy 2.2, what is no integer only ends the numbers, with a warning.
+    strict = warnings.catch_warnings(action="error", category=DeprecationWarning)
+    with reading(path, "an OR-Library assignment problem"), strict:
         numbers = np.fromstring(body, np.int64, sep=" ")
     if max(int(numbers.max()), -int(numbers.min())) >= np.iinfo(np.int64).max:
         raise InputError(f"{path} holds a cost that does not fit in 64 bits.")
