@@ -61,7 +61,7 @@ class SurplusCost(Cost):
     """
 
     forbids = True
-    storage = "sparse"  # As in ``OffsetCost``.
+    storage = "sparse"  # This keeps the solver from reading every pair to find equal rows.
 
     def __init__(self, cost: Cost, members: list[np.ndarray], levels: list[np.ndarray]) -> None:
         self.cost, self.members, self.levels = cost, members, levels
