@@ -7,6 +7,9 @@ from unittest.mock import patch
 
 import pytest
 
+# The bytes of shared memory for one program on a T4, an RTX 3090 and an H100, by capability.
+SHARED_MEMORY = {75: 64 * 1024, 86: 99 * 1024, 90: 227 * 1024}
+
 
 def run_kernels(device, function, *arguments):
     """Return ``function(device, *arguments)``, which launches kernels on tensors on ``device``.
@@ -25,8 +28,8 @@ def run_kernels(device, function, *arguments):
         return process.submit(function, device, *arguments).result()
 
 
-def compile_for_hopper(kernel, types, constants, **options):
-    """Compile ``kernel`` for sm_90, and return its forms by name, such as ``"cubin"``.
+def compile_for(capability, kernel, types, constants, **options):
+    """Compile ``kernel`` for a card, check that it fits, and return its forms, such as ``"ptx"``.
 
     ``types`` has one Triton type, such as ``"*fp32"`` or ``"i32"``, for each argument that is not
     among ``constants``, in order. ``options`` are those of a launch, such as ``num_warps``.
@@ -37,5 +40,10 @@ def compile_for_hopper(kernel, types, constants, **options):
     variables = [name for name in kernel.arg_names if name not in constants]
     signature = dict.fromkeys(kernel.arg_names, "constexpr")
     signature.update(zip(variables, types, strict=True))
-    source = triton.compiler.ASTSource(kernel, signature, constants)
-    return triton.compile(source, target=GPUTarget("cuda", 90, 32), options=options).asm
+    # A launch tells the compiler that tensors are aligned, which lets it buffer more loads.
+    pointers = [at for at, kind in enumerate(signature.values()) if kind.startswith("*")]
+    aligned = {(at,): [["tt.divisibility", 16]] for at in pointers}
+    source = triton.compiler.ASTSource(kernel, signature, constants, aligned)
+    compiled = triton.compile(source, target=GPUTarget("cuda", capability, 32), options=options)
+    assert compiled.metadata.shared <= SHARED_MEMORY[capability]
+    return compiled.asm

@@ -3,7 +3,9 @@
 import numpy as np
 
 from benchmarks import peers
+from benchmarks.harness import print_row
 from benchmarks.race import Case, chosen, compare, parser
+from benchmarks.suites.small import seconds_each
 
 CASES = [
     Case("batch-100x100", 256),
@@ -24,8 +26,30 @@ def pairs_of(col_of_row):
     return [(np.flatnonzero(cols >= 0), cols[cols >= 0]) for cols in col_of_row]
 
 
+def detr_steps(pictures=16, most_targets=48, steps=20):
+    """Time the matching of one training step: float32 costs of queries to each picture's boxes."""
+    from scipy.spatial.distance import cdist
+
+    random = np.random.default_rng(0)
+
+    def costs(queries):
+        boxes = random.random((random.integers(most_targets + 1), 4))
+        return cdist(random.random((queries, 4)), boxes, "cityblock").astype(np.float32)
+
+    print_row("Queries", "Matchless", "SciPy", "Speed-up", header=True)
+    for queries in (100, 300, 900):
+        batches = [([costs(queries) for _ in range(pictures)],) for _ in range(steps)]
+        own, other = seconds_each([together, peers.scipy_loop], batches)
+        print_row(queries, f"{1e6 * own:,.0f} µs", f"{1e6 * other:,.0f} µs", f"{other / own:.2g}×")
+
+
 def main(arguments):
-    settings = parser(__doc__).parse_args(arguments)
+    options = parser(__doc__)
+    options.add_argument("--detr", action="store_true", help="time small ragged batches")
+    settings = options.parse_args(arguments)
+    if settings.detr:
+        detr_steps()
+        return
     compare(
         chosen(CASES, settings),
         peers.BATCH,

@@ -10,7 +10,11 @@ if TYPE_CHECKING:
     from matchless.assignment.api import assign as assign
     from matchless.assignment.api import match as match
     from matchless.assignment.batch import assign_batch as assign_batch
+    from matchless.assignment.batch import transport_batch as transport_batch
     from matchless.assignment.loss import matching_loss as matching_loss
+    from matchless.assignment.loss import transport_loss as transport_loss
+    from matchless.assignment.pot_style import emd as emd
+    from matchless.assignment.pot_style import emd2 as emd2
     from matchless.assignment.result import InfeasibleError as InfeasibleError
     from matchless.assignment.result import Matching as Matching
     from matchless.assignment.result import Plan as Plan
@@ -33,17 +37,21 @@ _HOMES = {
     "align": "shapes",
     "assign": "assignment.api",
     "assign_batch": "assignment.batch",
+    "emd": "assignment.pot_style",
+    "emd2": "assignment.pot_style",
     "linear_sum_assignment": "assignment.scipy_style",
     "match": "assignment.api",
     "match_study": "study",
     "matching_loss": "assignment.loss",
     "quadratic_assignment": "quadratic",
     "transport": "assignment.transport",
+    "transport_batch": "assignment.batch",
+    "transport_loss": "assignment.loss",
     "verify": "assignment.verify",
     "wasserstein_distance": "assignment.transport",
 }
-# The loss is left out, so that `from matchless import *` works without torch.
-__all__ = [name for name in _HOMES if name != "matching_loss"]
+# The losses are left out, so that `from matchless import *` works without torch.
+__all__ = [name for name in _HOMES if not name.endswith("_loss")]
 
 
 def __getattr__(name: str) -> Any:

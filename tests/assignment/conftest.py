@@ -1,12 +1,15 @@
 import pytest
 
 from matchless.assignment import search
+from matchless.assignment.small import matching
 
 
-@pytest.fixture(params=["dense", "shortlists", "simplex"])
+@pytest.fixture(params=["small", "dense", "shortlists", "simplex"])
 def engine(request, monkeypatch):
-    """Run a test as users would, and again with each finish of large problems."""
-    if request.param != "dense":
+    """Run a test as users would, by the general route, and with each finish of large problems."""
+    if request.param != "small":
+        monkeypatch.setattr(matching, "is_small", lambda n, m: False)
+    if request.param not in ("small", "dense"):
         monkeypatch.setattr(search, "is_small", lambda n, m: False)
     if request.param == "simplex":
         monkeypatch.setattr(search, "shortest_paths", lambda *_: None)

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from matchless import matching_loss
+from matchless import matching_loss, transport, transport_loss
 from matchless.assignment import loss
 
 torch = pytest.importorskip("torch")
@@ -99,3 +99,62 @@ def test_bad_input_is_named(device):
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             matching_loss(*arguments, **options)
+
+
+def weighted_sets(device):
+    random = torch.manual_seed(0)
+    shapes = (2, 5, 3), (2, 7, 3), (2, 5), (7,)
+    drawn = (torch.rand(shape, generator=random, dtype=torch.float64) + 0.1 for shape in shapes)
+    return [tensor.to(device).requires_grad_() for tensor in drawn]
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_the_transport_loss_has_the_plans_total_and_true_gradients(metric, device):
+    def losses(*given):
+        return transport_loss(*given, metric, normalize=True, reduction="none")
+
+    x, y, a, b = given = weighted_sets(device)
+    totals = [transport(x[k], y[k], a[k], b, metric, normalize=True).total for k in (0, 1)]
+    assert losses(*given).tolist() == pytest.approx(totals)
+    # Under cityblock distance several plans tie, so only the weights have a gradient.
+    points = (x.detach(), y.detach()) if metric == "cityblock" else (x, y)
+    assert torch.autograd.gradcheck(losses, (*points, a, b), fast_mode=True, nondet_tol=1e-12)
+
+
+def test_large_weighted_sets_get_the_same_loss_without_a_matrix(monkeypatch, device):
+    found = []
+    for entries in (100, 0):
+        monkeypatch.setattr(loss, "_PLAN_ENTRIES", entries)
+        given = weighted_sets(device)
+        total = transport_loss(*given, normalize=True)
+        found.append([total, *torch.autograd.grad(total, given)])
+    torch.testing.assert_close(*found)
+
+
+def test_equal_weights_give_the_matching_loss_and_unequal_totals_an_error():
+    x, y = torch.rand((2, 3, 6, 2), generator=torch.manual_seed(0))
+    torch.testing.assert_close(transport_loss(x, y), matching_loss(x, y))
+    with pytest.raises(ValueError, match=r"set 2.*normalize=True"):
+        transport_loss(x, y, torch.tensor([1.0, 1, 2])[:, None].expand(3, 6) / 6)
+
+
+class WithoutDoubles(torch.Tensor):
+    """Stands in for a tensor on Apple's MPS, which has no float64 until it is moved to the CPU."""
+
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        result = super().__torch_function__(function, types, args, kwargs)
+        if function is torch.Tensor.cpu:
+            return result.as_subclass(torch.Tensor)
+        assert not isinstance(result, cls) or result.dtype != torch.float64, function
+        return result
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_the_losses_make_no_float64_where_the_points_are(metric):
+    x, y = torch.rand((2, 3, 6, 2), generator=torch.manual_seed(0))
+    for function in (matching_loss, transport_loss):
+        found = function(
+            x.as_subclass(WithoutDoubles), y.as_subclass(WithoutDoubles), metric=metric
+        )
+        assert found.item() == function(x, y, metric=metric).item()

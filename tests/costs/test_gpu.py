@@ -10,7 +10,7 @@ from matchless.costs.distances import SQUARED, Formula
 from matchless.costs.vectors import VectorCost
 from matchless.runtime.run import Run
 from tests.costs.twins import check_scan, draw_cost
-from tests.triton_tools import compile_for_hopper, run_kernels
+from tests.triton_tools import SHARED_MEMORY, compile_for, run_kernels
 
 pytest.importorskip("triton")
 
@@ -77,22 +77,34 @@ def test_bidding_leaves_a_near_optimal_matching_that_the_finish_completes(device
     assert total == pytest.approx(expected, rel=1e-13)
 
 
-def test_programs_compile_for_hopper():
-    from matchless.assignment.solvers.gpu_auction import award_columns, make_offers
-    from matchless.costs.scans.gpu_kernels import scan_lanes, sum_pairs
+@pytest.mark.parametrize("card", SHARED_MEMORY)
+@pytest.mark.parametrize("d", [128, 192])
+def test_the_largest_tilings_fit_each_card(d, card):
+    from matchless.costs.scans.gpu import Tiling
+    from matchless.costs.scans.gpu_kernels import scan_lanes
 
-    halves, singles, doubles, ints, longs = "*fp16", "*fp32", "*fp64", "*i32", "*i64"
-    scan = [halves] * 2 + [singles] * 4 + [doubles] * 3 + [singles] * 2 + ["i32"] * 4
-    shape = {"WIDTH": 64, "NEEDS_COSTS": True, "ROOT_SIGN": 1, "CALIPERS": 1, "ANY": True}
-    tiling = {"ROWS": 128, "COLS": 128, "LANES": 32, "DEPTH": 64}
-    assert "wgmma" in compile_for_hopper(scan_lanes, scan, shape | tiling, num_warps=8)["ptx"]
+    rows, cols, lanes, depth, warps, stages = Tiling.of(d, card // 10)
+    types = ["*fp16"] * 2 + ["*fp32"] * 4 + ["*fp64"] * 3 + ["*fp32"] * 2 + ["i32"] * 4
+    shape = {"WIDTH": d, "NEEDS_COSTS": True, "ROOT_SIGN": 1, "CALIPERS": 3, "ANY": True}
+    shape |= {"ROWS": rows, "COLS": cols, "LANES": lanes, "DEPTH": depth}
+    ptx = compile_for(card, scan_lanes, types, shape, num_warps=warps, num_stages=stages)["ptx"]
+    # The margins count on sums in float32.
+    assert {75: "fma.rn.f32", 86: "mma.sync", 90: "wgmma"}[card] in ptx
+
+
+@pytest.mark.parametrize("card", SHARED_MEMORY)
+def test_the_other_programs_compile(card):
+    from matchless.assignment.solvers.gpu_auction import award_columns, make_offers
+    from matchless.costs.scans.gpu_kernels import sum_pairs
+
+    singles, doubles, ints, longs = "*fp32", "*fp64", "*i32", "*i64"
     pairs = [singles, singles, longs, longs, doubles, "i32", "i32"]
     constants = {"WIDTH": 67, "KIND": SQUARED, "PAIRS": 64}
     assert (
-        "fma" not in compile_for_hopper(sum_pairs, pairs, constants, enable_fp_fusion=False)["ptx"]
+        "fma" not in compile_for(card, sum_pairs, pairs, constants, enable_fp_fusion=False)["ptx"]
     )
     offers, lists = [longs, ints, longs, doubles], [ints, ints, doubles, doubles]
     for program, own in ((make_offers, [doubles, doubles, ints]), (award_columns, [ints, doubles])):
-        assert compile_for_hopper(program, lists + own + offers, {"WIDTH": 64, "BIDDERS": 8})[
+        assert compile_for(card, program, lists + own + offers, {"WIDTH": 64, "BIDDERS": 8})[
             "cubin"
         ]

@@ -5,12 +5,13 @@ from typing import cast
 from matchless.assignment.constraints import Options
 from matchless.assignment.problem import parse
 from matchless.assignment.result import Matching
+from matchless.assignment.small.matching import assign_small, match_small, rules_of
 from matchless.assignment.solve import solve
 from matchless.costs.metrics import Metric
 from matchless.frames import Missing, Names, Tabular
 from matchless.frames.options import Calipers, Groups, PerMember
 from matchless.frames.sides import Sides
-from matchless.runtime.devices import choose_device
+from matchless.runtime.devices import kernel_device
 from matchless.runtime.errors import InputTypeError
 from matchless.runtime.run import Run
 from matchless.runtime.types import Array, Device, Matrix
@@ -105,7 +106,17 @@ def match(
         >>> result.cols.tolist(), result.total, result.optimal
         ([2, 0], 2.0, True)
     """
-    options, device = Options.among(locals()), choose_device(device, x, y)
+    if (
+        row_capacity is col_capacity is row_minimum is col_minimum is ratio is groups is None
+        and calipers is covariance is columns is exclude is categories is None
+        and warm_start is seed is time_limit is None
+        and not standardize
+        and _runs_plainly(missing, device, threads, progress, distributed)
+    ):
+        rules = rules_of(maximize, partial, max_cost, min_score, unmatched_cost)
+        if small := match_small(x, y, "sqeuclidean" if metric is None else metric, rules):
+            return small
+    options, device = Options.among(locals()), kernel_device(device, x, y)
     if y is None:
         raise InputTypeError("match needs two sides; for a matrix of costs, call assign.")
     with Run(threads, device, time_limit, progress, distributed, seed=seed) as run:
@@ -153,6 +164,26 @@ def assign(
         >>> assign([[5, 2, 4], [3, 1, 6], [4, 3, 3]]).total
         8
     """
-    options, device = Options.among(locals()), choose_device(device, cost)
+    if (
+        row_capacity is col_capacity is row_minimum is col_minimum is ratio is groups is None
+        and warm_start is seed is time_limit is None
+        and _runs_plainly(missing, device, threads, progress, distributed)
+    ):
+        rules = rules_of(maximize, partial, max_cost, min_score, unmatched_cost)
+        if small := assign_small(cost, rules):
+            return small
+    options, device = Options.among(locals()), kernel_device(device, cost)
     with Run(threads, device, time_limit, progress, distributed, seed=seed) as run:
         return cast(Matching, solve(parse(cost, None, None, options, run), warm_start, run))
+
+
+def _runs_plainly(
+    missing: Missing, device: Device, threads: int | None, progress: bool | None, distributed: bool
+) -> bool:
+    """Return whether these options are valid, and ask nothing of a call that ends at once."""
+    return (
+        missing == "error"
+        and device in (None, "cpu")
+        and (threads is None or (type(threads) is int and threads > 0))
+        and not (progress or distributed)
+    )

@@ -1,14 +1,22 @@
-"""The earth mover's distance between two sets, as a loss for torch."""
+"""The earth mover's distance between two sets, with or without weights, as a loss for torch."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from matchless.assignment.api import match
-from matchless.assignment.batch import assign_batch, fits
+from matchless.assignment.batch import assign_batch, fits, transport_batch
+from matchless.assignment.batch.results import naming_problem
+from matchless.assignment.batch.transport import entries_of, weights_of
+from matchless.assignment.small.transport import is_small_plan
+from matchless.assignment.transport import transport
 from matchless.runtime.checks import finite_array
-from matchless.runtime.devices import is_tensor
+from matchless.runtime.devices import is_tensor, kernel_device, to_device
 from matchless.runtime.errors import InputError, InputTypeError
 from matchless.runtime.threads import spans
+from matchless.runtime.types import Array
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,6 +31,7 @@ _PAIR_COSTS: dict[str, Callable[["Tensor", "Tensor"], "Tensor"]] = {
 }
 # The most float64 costs that are held at a time.
 _ENTRIES = {"cpu": 2**23, "cuda": 2**27}
+_PLAN_ENTRIES = 2**20  # Past this, a plan between points is found sooner without their matrix.
 
 
 def matching_loss(
@@ -68,7 +77,63 @@ def matching_loss(
     sets, rows = made.nonzero(as_tuple=True)
     costs = _PAIR_COSTS[metric](left[sets, rows], right[sets, col_of_row[sets, rows]])
     totals = costs.new_zeros(made.shape).index_put((sets, rows), costs).sum(1)
-    losses = (totals / made.sum(1).clamp(min=1)).reshape(x.shape[:-2])
+    return _reduced((totals / made.sum(1).clamp(min=1)).reshape(x.shape[:-2]), reduction)
+
+
+def transport_loss(
+    x: "Tensor",
+    y: "Tensor",
+    a: Array | None = None,
+    b: Array | None = None,
+    metric: str = "sqeuclidean",
+    *,
+    normalize: bool = False,
+    reduction: str = "mean",
+    threads: int | None = None,
+) -> "Tensor":
+    """Return the least cost of moving the mass ``a`` at ``x`` to the mass ``b`` at ``y``.
+
+    It is differentiable in the points and in the weights, and the gradient is exact wherever the
+    best plan and its duals are unique. Large sets are solved without their matrix.
+
+    Args:
+        x, y, metric, reduction, threads: As for ``matching_loss``.
+        a: A weight for each point of ``x``: ``(b, n)``, or ``(n,)`` for every set. By default they
+            are equal, with a total of 1. A weight of zero leaves a point out.
+        b: The same for ``y``. The totals must agree up to rounding. Since neither can change alone,
+            the gradient of each side's weights is given a mean of zero.
+        normalize: First scale each side's weights to a total of 1, as a part of the graph.
+
+    Example:
+        >>> import torch
+        >>> x, y = torch.tensor([[0.0], [10.0]]), torch.tensor([[1.0], [9.0]])
+        >>> transport_loss(x, y, [3, 1], [2, 2], "euclidean")
+        tensor(12.)
+    """
+    _check(x, y, metric, reduction)
+    import torch
+
+    dtype = torch.promote_types(torch.promote_types(x.dtype, y.dtype), torch.float32)
+    left, _ = _real_points(x.to(dtype), None, "x", unit=metric == "cosine")
+    right, _ = _real_points(y.to(dtype), None, "y", unit=metric == "cosine")
+    found = _plans(left.detach(), right.detach(), a, b, metric, normalize, threads)
+    sets, rows, cols, masses = (to_device(array, x.device) for array in found[:4])
+    costs = masses.to(dtype) * _PAIR_COSTS[metric](left[sets, rows], right[sets, cols])
+    losses = costs.new_zeros(len(left)).index_add(0, sets, costs)
+    for weights, duals in ((a, found[4]), (b, found[5])):
+        if isinstance(weights, torch.Tensor) and weights.requires_grad:
+            scaled = weights / weights.sum(-1, keepdim=True) if normalize else weights
+            losses = losses + through_weights(scaled, duals).to(losses)
+    return _reduced(losses.reshape(x.shape[:-2]), reduction)
+
+
+def through_weights(weights: "Tensor", duals: np.ndarray) -> "Tensor":
+    """Return zero, with the duals less their mean as its gradient in the weights."""
+    slopes = to_device(duals - duals.mean(-1, keepdims=True), weights.device)
+    return ((weights - weights.detach()) * slopes).sum(-1)
+
+
+def _reduced(losses: "Tensor", reduction: str) -> "Tensor":
     if reduction == "none":
         return losses
     return losses.sum() / (max(losses.numel(), 1) if reduction == "mean" else 1)
@@ -113,11 +178,12 @@ def _real_points(
     if not points.isfinite().all():
         finite_array(points, name)  # Raises, with the position.
     if unit:
-        lengths = points.norm(dim=-1, keepdim=True, dtype=torch.float64)
-        if not lengths.all():
-            place = ", ".join(str(index) for index in (lengths == 0).nonzero()[0, :-1].tolist())
+        tops = points.detach().norm(float("inf"), dim=-1, keepdim=True)
+        if not tops.all():
+            place = ", ".join(str(index) for index in (tops == 0).nonzero()[0, :-1].tolist())
             raise InputError(f"{name}[{place}] is all zeros, so it has no cosine distance.")
-        points = (points / lengths).to(points.dtype)
+        points = points / tops  # So that their squares neither overflow nor vanish.
+        points = points / points.norm(dim=-1, keepdim=True)
     batch = points if points.ndim == 3 else points[None]
     if mask is None:
         return batch, [batch.shape[1]] * len(batch)
@@ -136,9 +202,11 @@ def _partners(
     n, m = (max((shape[side] for shape in shapes), default=0) for side in (0, 1))
     if n * m == 0:
         return col_of_row
-    if fits(n, m, x.is_cuda):
+    device = kernel_device(None, x)
+    if fits(n, m, device != "cpu"):
+        x, y = (x.cpu(), y.cpu()) if device == "cpu" else (x, y)
         for part in spans(len(x), max(1, _ENTRIES["cuda" if x.is_cuda else "cpu"] // (n * m))):
-            costs = _all_costs(x[part, :n].double(), y[part, :m].double(), metric)
+            costs = _all_costs(x[part, :n], y[part, :m], metric)
             col_of_row[part, :n] = assign_batch(
                 costs, shapes=shapes[part], threads=threads
             ).col_of_row
@@ -150,10 +218,53 @@ def _partners(
     return col_of_row
 
 
+def _plans(
+    x: "Tensor",
+    y: "Tensor",
+    a: Array | None,
+    b: Array | None,
+    metric: str,
+    normalize: bool,
+    threads: int | None,
+) -> list[np.ndarray]:
+    """Return the set, row, column and mass of every pair, and the duals of both sides."""
+    count, n, m = len(x), x.shape[1], y.shape[1]
+    sent, taken = weights_of(a, np.full(count, n), "a"), weights_of(b, np.full(count, m), "b")
+    u, v, entries = np.empty((count, n)), np.empty((count, m)), [entries_of(0, None)]
+    for part in spans(count, max(1, _ENTRIES["cpu"] // max(n * m, 1))):
+        if 0 < n * m <= _PLAN_ENTRIES and is_small_plan(n, m):
+            costs = _all_costs(x[part].cpu(), y[part].cpu(), metric).numpy()
+            with suppress(InputError):  # The loop below raises it, and names the set.
+                plans = transport_batch(
+                    costs, sent[part], taken[part], normalize=normalize, threads=threads
+                )
+                sets, *pairs = plans.entries()
+                entries.append((sets + part.start, *pairs))
+                u[part], v[part] = plans.row_duals, plans.col_duals
+                continue
+        for k in range(part.start, part.stop):
+            with naming_problem(k, "set {}"):
+                plan = transport(
+                    x[k],
+                    y[k],
+                    sent[k],
+                    taken[k],
+                    metric,
+                    normalize=normalize,
+                    device=kernel_device(None, x),
+                    threads=threads,
+                    progress=False,
+                )
+            entries.append(entries_of(k, plan))
+            u[k], v[k] = plan.row_duals, plan.col_duals
+    return [*map(np.concatenate, zip(*entries, strict=True)), u, v]
+
+
 def _all_costs(x: "Tensor", y: "Tensor", metric: str) -> "Tensor":
-    """Return the cost of every pair, up to a constant."""
+    """Return the cost of every pair in float64, up to a constant."""
     import torch
 
+    x, y = x.double(), y.double()
     if metric in ("cosine", "dot"):
         return -x @ y.mT
     # Distances come from a product, in which a large common offset would drown them.

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from matchless.assignment.batch import Matchings, assign_batch
-from matchless.assignment.batch.packing import Rules, pack
-from matchless.assignment.constraints import Options
+from matchless.assignment.batch.packing import pack
+from matchless.assignment.small.matching import rules_of
 from tests.assignment.batch.cases import OPTIONS, check, random_batch
-from tests.triton_tools import compile_for_hopper, run_kernels
+from tests.triton_tools import SHARED_MEMORY, compile_for, run_kernels
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("triton")
@@ -22,8 +22,9 @@ def launch(device, matrices, shapes=None, **options):
     if isinstance(matrices, list):
         matrices = [torch.as_tensor(matrix).to(device) for matrix in matrices]
     packed = pack(matrices if isinstance(matrices, list) else matrices.to(device), shapes)
-    solutions = gpu.solve(packed, Rules.of(Options(**options)))
-    results = Matchings(solutions, packed.layout, Options(**options), home=None)
+    rules = rules_of(**options)
+    solutions = gpu.solve(packed, rules)
+    results = Matchings(solutions, packed.layout, rules, home=None)
     return [result if ok else None for result, ok in zip(results, solutions.solved, strict=True)]
 
 
@@ -87,7 +88,8 @@ def test_the_kernel_agrees_with_scipy_and_the_cpu(device):
     assert run_kernels(device, check_all)
 
 
-def test_the_kernel_compiles_for_hopper():
+@pytest.mark.parametrize("card", SHARED_MEMORY)
+def test_the_kernel_compiles(card):
     from matchless.assignment.batch.gpu import solve_problems, warps_for
 
     types = [
@@ -103,7 +105,7 @@ def test_the_kernel_compiles_for_hopper():
         "i32",
         "i32",
     ]
-    forms = compile_for_hopper(solve_problems, types, {"LANES": 512}, num_warps=warps_for(512))
+    forms = compile_for(card, solve_problems, types, {"LANES": 512}, num_warps=warps_for(512))
     assert forms["cubin"]
     # A change of layout would send a vector through shared memory at every step.
     assert "convert_layout" not in forms["ttgir"]

@@ -1,21 +1,19 @@
 """The public call for a batch."""
 
 from collections.abc import Iterable
-from typing import Any, cast
-
-import numpy as np
+from typing import cast
 
 from matchless.assignment.batch import cpu
-from matchless.assignment.batch.packing import LONGEST_GPU_SIDE, Rules, matrices_of, pack
-from matchless.assignment.batch.results import InfeasibleProblemError, Matchings
+from matchless.assignment.batch.packing import LONGEST_GPU_SIDE, listed, matrices_of, pack
+from matchless.assignment.batch.results import Matchings, naming_problem
 from matchless.assignment.constraints import Options
 from matchless.assignment.problem import parse
-from matchless.assignment.result import InfeasibleError, Matching
+from matchless.assignment.result import Matching
+from matchless.assignment.small.matching import rules_of
 from matchless.assignment.solve import solve
 from matchless.assignment.solvers.dense import is_small
 from matchless.runtime.checks import real_array
-from matchless.runtime.devices import choose_device, is_tensor
-from matchless.runtime.errors import InputError
+from matchless.runtime.devices import kernel_device
 from matchless.runtime.extras import require
 from matchless.runtime.run import Run
 from matchless.runtime.threads import thread_count
@@ -61,13 +59,10 @@ def assign_batch(
         >>> results.col_of_row.tolist()
         [[1, 0, -1], [-1, 0, -1]]
     """
-    options, threads = Options.among(locals()), thread_count(threads)
-    rules = Rules.of(options)
-    costs = costs if hasattr(costs, "shape") or not np.iterable(costs) else list(costs)
-    tensors: list[Any] = [
-        c for c in (costs if isinstance(costs, list) else [costs]) if is_tensor(c)
-    ]
-    device = choose_device(device, *tensors)
+    options = maximize, partial, max_cost, min_score, unmatched_cost
+    rules, threads = rules_of(*options), threads if threads is None else thread_count(threads)
+    costs, tensors = listed(costs)
+    device = kernel_device(device, *tensors)
     matrices = matrices_of(costs, device)
     packed = pack(matrices, shapes)
     if device == "cpu" or len(matrices) == 0:
@@ -78,26 +73,17 @@ def assign_batch(
 
         solutions = gpu.solve(packed, rules)
     results = Matchings(
-        solutions, packed.layout, options, home=tensors[0].device if tensors else None
+        solutions, packed.layout, rules, home=tensors[0].device if tensors else None
     )
     # This is the one wait for a GPU, and one flag a problem is all that comes back.
-    for k in np.flatnonzero(~real_array(solutions.solved, "solved")).tolist():
+    for k in (~real_array(solutions.solved, "solved")).nonzero()[0].tolist():
         n, m = packed.layout[k, 1:3].tolist()
-        results._adopt(k, _alone(k, matrices[k][:n, :m], options, threads))
+        with naming_problem(k), Run(threads) as run:
+            problem = parse(matrices[k][:n, :m], None, None, Options(*options), run)
+            results._adopt(k, cast(Matching, solve(problem, None, run)))
     return results
 
 
 def fits(n: int, m: int, on_gpu: bool) -> bool:
     """Return whether a batch solves an ``n`` × ``m`` problem together with the others."""
     return max(n, m) <= LONGEST_GPU_SIDE if on_gpu else is_small(n, m)
-
-
-def _alone(k: int, cost: Any, options: Options, threads: int) -> Matching:
-    """Solve problem ``k`` with ``assign``, or raise its error with the problem's index."""
-    try:
-        with Run(threads) as run:
-            return cast(Matching, solve(parse(cost, None, None, options, run), None, run))
-    except InfeasibleError as error:
-        raise InfeasibleProblemError(error.rows, error.cols, error.side, k) from None
-    except InputError as error:
-        raise InputError(f"costs[{k}]: {error}") from None

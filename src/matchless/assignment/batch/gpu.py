@@ -6,14 +6,9 @@ import numpy as np
 import torch
 
 from matchless.assignment.batch.gpu_kernels import solve_problems
-from matchless.assignment.batch.packing import (
-    FLOAT_LIMIT,
-    INTEGER_LIMIT,
-    LONGEST_GPU_SIDE,
-    Packed,
-    Rules,
-)
-from matchless.assignment.batch.results import Solutions
+from matchless.assignment.batch.packing import LONGEST_GPU_SIDE, Packed, Solutions
+from matchless.assignment.small.matching_kernels import Rules
+from matchless.assignment.small.proof import FLOAT_LIMIT, INTEGER_LIMIT
 
 
 def warps_for(lanes: int) -> int:

@@ -17,7 +17,23 @@ from matchless.runtime.rounding import RESOLVED_RATIO
 INF = constexpr(float("inf"))
 COLUMN = constexpr(0xFFFF)  # The column's bits. With all of them set, a tag is a search's root.
 INT_MAX = constexpr(0x7FFFFFFF)
-RESOLVED = constexpr(RESOLVED_RATIO / 2)
+RESOLVED = constexpr(RESOLVED_RATIO / 2)  # A pair has two duals, and only the column's is measured.
+
+# These steer the rough passes. They bear on the time alone, since the last pass is always exact.
+# The pace is the mean number of steps in about this many recent searches, so that one long search
+# does not end a pass.
+PACE_SEARCHES = constexpr(8)
+# A pass is given up if the rows that are left would take this many steps, for each row of the
+# problem, at the present pace. Rough passes take about 20, but searches get longer toward the end.
+PATIENCE = constexpr(6)
+# The first surcharge is this part of the longest path that the pass was heading for.
+FIRST_SURCHARGE = constexpr(1 / 4)
+# Each rough pass divides the surcharge, as an auction does its epsilon, and the last one leaves it
+# small enough that the exact pass has short searches.
+ROUGH_PASSES, SURCHARGE_DIVISOR = constexpr(3), constexpr(8)
+# Ties can make every exact pass slow, so after this many restarts one is run to its end.
+MOST_RESTARTS = constexpr(2)
+ROWS_IN_FLIGHT = constexpr(4)  # Loads that go out together wait for memory only once.
 
 
 @triton.jit
@@ -55,9 +71,9 @@ def _column_minima(matrix: tl.tuple, n: tensor) -> tensor:
     minima = _read(matrix, 0)
     row = 1
     while row < n:
-        for k in tl.static_range(4):  # Several loads at a time.
+        for k in tl.static_range(ROWS_IN_FLIGHT):
             minima = tl.minimum(minima, _read(matrix, tl.minimum(row + k, n - 1)))
-        row += 4
+        row += ROWS_IN_FLIGHT
     return tl.where(tl.abs(minima) < INF, minima, 0.0)
 
 
@@ -137,7 +153,7 @@ def solve_problems(
 
     One pass over the rows settles most problems. Two kinds take more:
 
-    - A square problem whose searches grow long gets three rough passes, in which every column seen
+    - A square problem whose searches grow long gets a few rough passes, in which every column seen
       also loses a surcharge, and then a fresh exact pass from the duals that they leave (after
       Guthe and Thuerck's Algorithm 1015).
     - Under ``partial``, a pass that dropped rows has found the best matching and the cut. Its costs
@@ -206,14 +222,13 @@ def solve_problems(
                 good = (partial | ~stuck) & (length <= limit)
                 root += 1
                 longest = tl.maximum(longest, length)
-                pace += (steps - pace) / 8
-                # Rough passes take about 20 steps a row, and searches only get longer.
-                slow = (pace * (n - root) > 6 * n) & (longest > 0)
-                slow &= square & (surcharge == 0) & (restarts < 2)
+                pace += (steps - pace) / PACE_SEARCHES
+                slow = (pace * (n - root) > n * PATIENCE) & (longest > 0)
+                slow &= square & (surcharge == 0) & (restarts < MOST_RESTARTS)
         again = good & (slow | dropped | (surcharge > 0))
         if slow:
-            surcharge = longest * n / root / 4
-            rough_passes, restarts = 3, restarts + 1
+            surcharge = longest * n / root * FIRST_SURCHARGE
+            rough_passes, restarts = ROUGH_PASSES, restarts + 1
         elif dropped:
             own = _read(matrix, tl.maximum((tags >> 16) - 1, 0))
             lowest = tl.where(lowest < INF, lowest, 0.0)
@@ -226,7 +241,7 @@ def solve_problems(
             v = tl.where(inside, 0.0, -INF).to(tl.float64)
         else:
             rough_passes -= 1
-            surcharge = tl.where(rough_passes > 0, surcharge / 8, 0.0)
+            surcharge = tl.where(rough_passes > 0, surcharge / SURCHARGE_DIVISOR, 0.0)
         surcharge = tl.where(integral, tl.floor(surcharge), surcharge)
 
     if good & (n > 0):

@@ -1,4 +1,4 @@
-"""A batch of cost matrices in one flat array, and the rules to solve them by."""
+"""A batch of cost matrices in one flat array, and the arrays for its answers."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -6,34 +6,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from matchless.assignment.constraints import Options, matching_constraints
 from matchless.runtime.checks import real_array
 from matchless.runtime.devices import is_tensor
 from matchless.runtime.errors import InputError, InputTypeError
-from matchless.runtime.rounding import EXACT_INTEGERS
 
-# Larger costs and duals are left to ``assign``: sums of floats might overflow, and sums of integers
-# might be rounded.
-FLOAT_LIMIT = 1e300
-INTEGER_LIMIT = float(EXACT_INTEGERS)
 # A program holds a few numbers for each column in its registers.
 LONGEST_GPU_SIDE = 4096
 
 
-class Rules(NamedTuple):
-    """The options as the kernels read them: times ``sign``, and infinite where not given."""
+class Solutions(NamedTuple):
+    """What the kernels fill, a row for each problem, as arrays or as tensors on a GPU.
 
-    sign: float
-    partial: bool
-    max_cost: float
-    unmatched_cost: float
+    Attributes:
+        col_of_row: Each row's column, or -1.
+        pair_costs: The cost of each row's pair, or zero.
+        duals: The rows' duals, padded, and then the columns'.
+        cover: Laid out like ``duals``: under ``partial``, the members of the cut.
+        pair_prices: Each problem's ``Matching.pair_price``.
+        solved: False where a problem is left to ``assign``, to be solved or refused.
+    """
 
-    @classmethod
-    def of(cls, options: Options) -> "Rules":
-        sign, limit = -1.0 if options.maximize else 1.0, options.limit
-        asked = matching_constraints(options, (0, 0))
-        price = sign * asked.price if asked.goal == "price" else np.inf
-        return cls(sign, asked.goal == "most", np.inf if limit is None else sign * limit, price)
+    col_of_row: Any
+    pair_costs: Any
+    duals: Any
+    cover: Any
+    pair_prices: Any
+    solved: Any
 
 
 @dataclass(frozen=True)
@@ -54,19 +52,34 @@ class Packed:
     width: int
 
 
+def listed(costs: Any) -> tuple[Any, list[Any]]:
+    """Return the costs, as a list unless they are one array, and the tensors among them."""
+    if hasattr(costs, "shape") or not np.iterable(costs):
+        return costs, [costs] if is_tensor(costs) else []
+    costs = list(costs)
+    return costs, [cost for cost in costs if type(cost) is not np.ndarray and is_tensor(cost)]
+
+
 def matrices_of(costs: Any, device: str) -> Any:
     """Return a checked 3-D array or list of matrices: NumPy for the CPU, or else tensors."""
     if hasattr(costs, "shape") and getattr(costs, "dtype", None) != np.dtype(object):
         return _array(costs, "costs", 3, device)
     if not isinstance(costs, Iterable):
         raise InputTypeError(f"costs must be an array or a list of matrices, but is {costs!r}.")
-    return [_array(cost, f"costs[{k}]", 2, device) for k, cost in enumerate(costs)]
+    return [
+        cost
+        if device == "cpu"
+        and type(cost) is np.ndarray
+        and cost.ndim == 2
+        and cost.dtype.kind == "f"
+        else _array(cost, f"costs[{k}]", 2, device)
+        for k, cost in enumerate(costs)
+    ]
 
 
 def _array(value: Any, name: str, ndim: int, device: str) -> Any:
     if device == "cpu":
-        plain = type(value) is np.ndarray and value.ndim == ndim and value.dtype.kind in "biuf"
-        return value if plain else real_array(value, name, ndim)
+        return real_array(value, name, ndim)
     import torch
 
     if not is_tensor(value):
@@ -81,16 +94,17 @@ def pack(matrices: Any, shapes: Any) -> Packed:
     """Lay out the result of ``matrices_of``. A contiguous batch of floats is not copied."""
     layout = np.ones((len(matrices), 6), np.int64)
     if isinstance(matrices, list):
-        layout[:, 1:3] = np.reshape([matrix.shape for matrix in matrices], (-1, 2))
+        heights, widths = ([matrix.shape[axis] for matrix in matrices] for axis in (0, 1))
+        layout[:, 1], layout[:, 2] = heights, widths
         layout[:, 5] = [_holds_integers(matrix) for matrix in matrices]
-        height, width = layout[:, 1:3].max(0, initial=0).tolist()
+        height, width = max(heights, default=0), max(widths, default=0)
         costs = _joined(matrices)
     else:
         layout[:, 1:3] = height, width = matrices.shape[1:]
         layout[:, 5] = _holds_integers(matrices)
         costs = _joined([matrices])
     sizes = layout[:, 1] * layout[:, 2]
-    layout[:, 0], layout[:, 3] = np.cumsum(sizes) - sizes, layout[:, 2]
+    layout[:, 0], layout[:, 3] = sizes.cumsum() - sizes, layout[:, 2]
     if shapes is not None:
         layout[:, 1:3] = _checked_shapes(shapes, layout[:, 1:3])
     return Packed(costs, layout, height, width)

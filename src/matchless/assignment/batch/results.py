@@ -1,42 +1,22 @@
 """The answers of a batch: arrays for all of its problems, and each ``Matching`` on demand."""
 
 import operator
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, NamedTuple, cast, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from matchless.assignment.certificate import Audit, Duals
-from matchless.assignment.constraints import Options, matching_constraints
-from matchless.assignment.network import Flow
-from matchless.assignment.problem import Problem
-from matchless.assignment.report import prove, report
+from matchless.assignment.batch.packing import Solutions
 from matchless.assignment.result import InfeasibleError, Matching
-from matchless.costs.scaling import Scaling
-from matchless.costs.sparse import SparseCost
-from matchless.runtime.devices import is_tensor
-from matchless.runtime.run import Run
+from matchless.assignment.small.matching import matching_in
+from matchless.assignment.small.matching_kernels import Rules, Slots
+from matchless.runtime.devices import is_tensor, to_device
+from matchless.runtime.errors import InputError
 
-
-class Solutions(NamedTuple):
-    """What the kernels fill, a row for each problem, as arrays or as tensors on a GPU.
-
-    Attributes:
-        col_of_row: Each row's column, or -1.
-        pair_costs: The cost of each row's pair, or zero.
-        duals: The rows' duals, padded, and then the columns'.
-        cover: Laid out like ``duals``: under ``partial``, the members of the cut.
-        pair_prices: Each problem's ``Matching.pair_price``.
-        solved: False where a problem is left to ``assign``, to be solved or refused.
-    """
-
-    col_of_row: Any
-    pair_costs: Any
-    duals: Any
-    cover: Any
-    pair_prices: Any
-    solved: Any
+Result = TypeVar("Result")
 
 
 class InfeasibleProblemError(InfeasibleError):
@@ -48,7 +28,59 @@ class InfeasibleProblemError(InfeasibleError):
         self.args = (rows, cols, side, problem)
 
 
-class Matchings(Sequence[Matching]):
+@contextmanager
+def naming_problem(k: int, name: str = "costs[{}]") -> Iterator[None]:
+    """Put the index of a problem in front of its error."""
+    try:
+        yield
+    except InfeasibleError as error:
+        raise InfeasibleProblemError(error.rows, error.cols, error.side, k) from None
+    except InputError as error:
+        raise InputError(f"{name.format(k)}: {error}") from None
+
+
+class Results(Sequence[Result]):
+    """The results of a batch, each made when it is asked for.
+
+    Args:
+        layout: That of the ``Packed`` costs.
+        home: The device of the costs, if they were tensors.
+    """
+
+    def __init__(self, layout: np.ndarray, home: Any) -> None:
+        self._layout, self._home = layout, home
+        self._adopted: dict[int, Result] = {}  # The answers to problems that the kernels left.
+
+    @abstractmethod
+    def _make(self, k: int) -> Result:
+        """Return the kernel's answer to problem ``k``."""
+
+    def _copy_home(self, array: Any) -> Any:
+        if self._home is None:
+            return array.cpu().numpy() if is_tensor(array) else array.copy()
+        return to_device(array, self._home)
+
+    def __len__(self) -> int:
+        return len(self._layout)
+
+    @overload
+    def __getitem__(self, index: int) -> Result: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Result]: ...
+    def __getitem__(self, index: int | slice) -> Result | list[Result]:
+        if isinstance(index, slice):
+            return [self[k] for k in range(len(self))[index]]
+        count = len(self._layout)
+        if not -count <= operator.index(index) < count:
+            raise IndexError(f"the batch has {count} problems, so none is number {index}.")
+        k = operator.index(index) % count
+        return self._adopted[k] if k in self._adopted else self._make(k)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(problems={len(self)})"
+
+
+class Matchings(Results[Matching]):
     """One ``Matching`` for each problem, made when it is asked for.
 
     ``col_of_row``, ``totals`` and ``indices()`` answer for the whole batch with no work in Python
@@ -56,14 +88,9 @@ class Matchings(Sequence[Matching]):
     otherwise NumPy arrays.
     """
 
-    def __init__(
-        self, solutions: Solutions, layout: np.ndarray, options: Options, home: Any
-    ) -> None:
-        self._options = options
-        self._solutions = solutions
-        self._layout = layout
-        self._home = home
-        self._adopted: dict[int, Matching] = {}
+    def __init__(self, solutions: Solutions, layout: np.ndarray, rules: Rules, home: Any) -> None:
+        super().__init__(layout, home)
+        self._solutions, self._rules = solutions, rules
 
     def _adopt(self, problem: int, result: Matching) -> None:
         """Take the answer to a problem that the kernels left."""
@@ -76,13 +103,6 @@ class Matchings(Sequence[Matching]):
             row[result.rows] = values
             array[problem] = array.new_tensor(row) if is_tensor(array) else row
 
-    def _copy_home(self, array: Any) -> Any:
-        if self._home is None:
-            return array.cpu().numpy() if is_tensor(array) else array.copy()
-        import torch
-
-        return torch.as_tensor(array).to(self._home, copy=True)
-
     @cached_property
     def col_of_row(self) -> Any:
         """The column of each row, ``(b, n)``. Unmatched rows and padding hold -1."""
@@ -90,7 +110,10 @@ class Matchings(Sequence[Matching]):
 
     @cached_property
     def totals(self) -> Any:
-        """The total cost of each problem's pairs, ``(b,)``, in float64 and without a gradient."""
+        """The total cost of each problem's pairs, ``(b,)``, without a gradient.
+
+        It is float64 on every device that has that type.
+        """
         return self._copy_home(self._solutions.pair_costs.sum(1))
 
     def indices(self) -> tuple[Any, Any, Any]:
@@ -104,40 +127,9 @@ class Matchings(Sequence[Matching]):
     def _on_host(self) -> Solutions:
         return Solutions(*(a.cpu().numpy() if is_tensor(a) else a for a in self._solutions))
 
-    def __len__(self) -> int:
-        return len(self._layout)
-
-    @overload
-    def __getitem__(self, index: int) -> Matching: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Matching]: ...
-    def __getitem__(self, index: int | slice) -> Matching | list[Matching]:
-        if isinstance(index, slice):
-            return [self[k] for k in range(len(self))[index]]
-        if not -len(self) <= operator.index(index) < len(self):
-            raise IndexError(f"the batch has {len(self)} problems, so none is number {index}.")
-        k = operator.index(index) % len(self)
-        return self._adopted[k] if k in self._adopted else self._matching(k)
-
-    def _matching(self, k: int) -> Matching:
-        """Judge the kernel's pairs by its duals, as ``assign`` would."""
+    def _make(self, k: int) -> Matching:
         _, n, m, _, _, integer = self._layout[k].tolist()
-        col_of_row, pair_costs, duals, cover, price, _ = (array[k] for array in self._on_host)
-        sign, members = (
-            -1.0 if self._options.maximize else 1.0,
-            np.r_[:n, len(col_of_row) : len(col_of_row) + m],
-        )
-        rows = np.flatnonzero(col_of_row >= 0)
-        flow = Flow.of_pairs(rows, col_of_row[rows], sign * pair_costs[rows])
-        cost = SparseCost.of_pairs(flow.rows, flow.cols, flow.costs, (n, m), bool(integer))
-        constraints = matching_constraints(self._options, (n, m))
-        problem = Problem(cost, constraints, Scaling(sign), bool(integer))
-        terms = sign * np.array([duals[members], np.repeat([price, 0.0], [n, m])])
-        audit, covered = Audit(problem, constraints, flow, Run(1)), cover[members]
-        proof = prove(audit, Duals(terms, float(sign * price)))
-        return cast(
-            Matching, report(problem, audit, proof, (1 + covered[:n], 2 - covered[n:]), True)
-        )
-
-    def __repr__(self) -> str:
-        return f"Matchings(problems={len(self)})"
+        cols, paid, duals, cover, prices, _ = self._on_host
+        own, other = np.s_[k, :n], np.s_[k, cols.shape[1] : cols.shape[1] + m]
+        slots = Slots(cols[own], paid[own], duals[own], duals[other], cover[own], cover[other])
+        return matching_in(slots, float(prices[k]), self._rules, bool(integer))

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matchless.runtime.kernel import bare_kernel, kernel, step
+from matchless.runtime.kernel import bare_kernel, kernel, step, unsigned
 from matchless.runtime.rounding import RESOLVED_RATIO
-from matchless.runtime.simd import bits_up_to, least, load, lowest_bit, store, where_below
+from matchless.runtime.simd import bits_up_to, least, lesser, load, lowest_bit, store, where_below
 
 SOLVED = 0
 INVALID = 1  # A NaN, or an infinity of the wrong sign.
@@ -17,10 +17,10 @@ STALLED = 4  # Out of patience.
 # Its work is cubic at worst. Up to these sizes it beats the shortlists even then, on the `small`
 # and `batches` benchmarks.
 _SMALL_ENTRIES, _SMALL_SIDE = 2**19, 400
-_LANES = 8
+LANES = 8
 
 
-class _Work(NamedTuple):
+class Work(NamedTuple):
     """A matrix whose shorter side is its rows, padded to whole vectors, and the search's state.
 
     Attributes:
@@ -74,35 +74,40 @@ def solve_dense(
         col_duals: See ``row_duals``.
         patience: How many times the searches may read each row, on average, or ``inf``.
     """
-    n, m = min(matrix.shape), max(matrix.shape)
-    width = (m + _LANES - 1) // _LANES * _LANES
-    reals, indices = np.empty((7, width)), np.empty((3, width), np.int64)
-    work = _Work(
-        np.empty((n, width)),
-        *(reals[0], reals[1], reals[2], reals[3], reals[4], reals[5], reals[6]),
-        *(indices[0], indices[1], indices[2]),
-    )
-    status = _search(matrix, sign, unmatched_cost, patience, work)
+    n, m = matrix.shape
+    work = new_work(n, m)
+    if copy_costs(matrix, m, sign, np.inf, work)[0] == -np.inf:
+        return INVALID
+    status = search(work, n == m, unmatched_cost, patience)
     if status != SOLVED:
         return status
-    tall = matrix.shape[0] > matrix.shape[1]
+    tall = n > m
     for i in range(len(col_of_row)):
         col_of_row[i] = work.owners[i] if tall else work.partners[i]
     short, long = (col_duals, row_duals) if tall else (row_duals, col_duals)
     return _read_duals(work, unmatched_cost, short, long)
 
 
+@kernel
+def new_work(n: int, m: int) -> Work:
+    """Return room for an ``n`` × ``m`` problem."""
+    width = (max(n, m) + LANES - 1) // LANES * LANES
+    reals, indices = np.empty((7, width)), np.empty((3, width), np.int64)
+    return Work(
+        np.empty((min(n, m), width)),
+        *(reals[0], reals[1], reals[2], reals[3], reals[4], reals[5], reals[6]),
+        *(indices[0], indices[1], indices[2]),
+    )
+
+
 @bare_kernel
-def _search(
-    matrix: np.ndarray, sign: float, unmatched_cost: float, patience: float, work: _Work
-) -> int:
+def search(work: Work, square: bool, unmatched_cost: float, patience: float) -> int:
+    """Match the rows of the copied costs from scratch, and return a status."""
     n, width = work.cost.shape
-    if not _copy_costs(matrix, sign, work):
-        return INVALID
     for j in range(width):
         work.prices[j], work.owners[j], work.partners[j] = 0.0, -1, -1
         work.limits[j] = unmatched_cost - work.shifts[j] if j < n else np.inf
-    if matrix.shape[0] == matrix.shape[1] and unmatched_cost == np.inf:
+    if square and unmatched_cost == np.inf:
         _reduce_columns(work)
     reads = 0
     for i in range(n):
@@ -116,7 +121,7 @@ def _search(
 
 
 @step
-def _read_duals(work: _Work, unmatched_cost: float, short: np.ndarray, long: np.ndarray) -> int:
+def _read_duals(work: Work, unmatched_cost: float, short: np.ndarray, long: np.ndarray) -> int:
     for j in range(len(long)):
         long[j] = 0.0 - work.prices[j]
     smallest, largest = np.inf, 0.0
@@ -130,45 +135,72 @@ def _read_duals(work: _Work, unmatched_cost: float, short: np.ndarray, long: np.
     return UNRESOLVED if 2 * largest > smallest * RESOLVED_RATIO else SOLVED
 
 
-@step
-def _copy_costs(matrix: np.ndarray, sign: float, work: _Work) -> bool:
-    """Copy ``matrix`` with its shorter side as rows, and return whether its entries are valid."""
-    cost, m, tall = work.cost, max(matrix.shape), matrix.shape[0] > matrix.shape[1]
-    n, width = cost.shape
-    if tall:  # In the order of the source, which is the one that is not in the cache.
-        for j in range(m):
-            for i in range(n):
+@bare_kernel
+def copy_costs(
+    matrix: np.ndarray, m: int, sign: float, max_cost: float, work: Work
+) -> tuple[float, float]:
+    """Copy the first ``m`` columns times ``sign``, and forbid what is then above ``max_cost``.
+
+    Returns:
+        Before that, the least cost (``-inf`` if any is invalid) and the greatest that is finite.
+    """
+    cost, (short, width), long = work.cost, work.cost.shape, max(len(matrix), m)
+    if len(matrix) > m:  # A few rows of the source at a time, so that both stay in the cache.
+        whole = long // LANES * LANES
+        for first in range(0, whole, LANES):
+            for i in range(unsigned(short)):
+                for lane in range(LANES):
+                    j = unsigned(first + lane)
+                    cost[i, j] = sign * matrix[j, i]
+        for j in range(whole, long):
+            for i in range(short):
                 cost[i, j] = sign * matrix[j, i]
-    for i in range(n):
-        valid = 0
-        if not tall:
-            for j in range(m):
-                cost[i, j] = sign * matrix[i, j]
-        for j in range(m):
-            valid += cost[i, j] > -np.inf
-        if valid < m:
-            return False
-        for j in range(m, width):
+    for i in range(short):
+        for j in range(long if len(matrix) <= m else 0):
+            cost[i, j] = sign * matrix[i, j]
+        for j in range(long, width):
             cost[i, j] = np.inf
-        lows = load(cost, i * width, _LANES)
-        highs = where_below(lows, np.inf, lows * -1.0, np.inf)
-        for j in range(_LANES, width, _LANES):
-            values = load(cost, i * width + j, _LANES)
-            lows = where_below(values, lows, values, lows)
-            values = where_below(values, np.inf, values * -1.0, np.inf)
-            highs = where_below(values, highs, values, highs)
-        low, high = least(lows), -least(highs)
+    lowest, highest = np.inf, -np.inf
+    for i in range(short):
+        low, high = survey_row(cost, i, max_cost)
+        lowest, highest = min(lowest, low), max(highest, high)
         # An offset that dominates its row comes off without rounding, and frees the low bits.
-        work.shifts[i] = low if low < np.inf and high - low <= abs(low) / 2 else 0.0
+        work.shifts[i] = low if abs(low) < np.inf and high - low <= abs(low) / 2 else 0.0
         work.settled_at[i] = low - work.shifts[i] if low < np.inf else 0.0
-        if work.shifts[i]:
-            for j in range(m):
-                cost[i, j] -= low
-    return True
+        for j in range(long if work.shifts[i] else 0):
+            cost[i, j] -= low
+    return lowest, highest
 
 
 @step
-def _reduce_columns(work: _Work) -> None:
+def survey_row(cost: np.ndarray, i: int, max_cost: float) -> tuple[float, float]:
+    """Forbid a padded row's costs above ``max_cost``, and return its range like ``copy_costs``."""
+    width = cost.shape[1]
+    values = load(cost, i * width, LANES)
+    lows = highs = where_below(values, values, np.inf, np.inf)
+    numbers = all_lanes = (1 << LANES) - 1
+    for at in range(i * width, (i + 1) * width, LANES):
+        values = load(cost, at, LANES)
+        if max_cost < np.inf:
+            store(cost, at, where_below(values * -1.0, -max_cost, np.inf, values))
+        numbers &= bits_up_to(values, np.inf)
+        lows = lesser(values, lows)
+        highs = lesser(where_below(values, np.inf, values * -1.0, np.inf), highs)
+    return least(lows) if numbers == all_lanes else -np.inf, -least(highs)
+
+
+@step
+def least_value(cost: np.ndarray, i: int, prices: np.ndarray) -> float:
+    """Return the least cost plus price in a padded row."""
+    width = cost.shape[1]
+    lows = load(cost, i * width, LANES) + load(prices, 0, LANES)
+    for j in range(LANES, width, LANES):
+        lows = lesser(load(cost, i * width + j, LANES) + load(prices, j, LANES), lows)
+    return least(lows)
+
+
+@step
+def _reduce_columns(work: Work) -> None:
     """Price each column of a square so that it ties for best in one row, and give it that row.
 
     Rows are compared by their costs above their own least. Otherwise a few rows of large negative
@@ -176,10 +208,10 @@ def _reduce_columns(work: _Work) -> None:
     """
     cost, cheapest, row_minima = work.cost, work.previous, work.settled_at
     n, width = cost.shape
-    for first in range(0, n, _LANES):
-        lows, rows = load(cost, first, _LANES) - row_minima[0], load(work.prices, first, _LANES)
+    for first in range(0, n, LANES):
+        lows, rows = load(cost, first, LANES) - row_minima[0], load(work.prices, first, LANES)
         for i in range(1, n):
-            values = load(cost, i * width + first, _LANES) - row_minima[i]
+            values = load(cost, i * width + first, LANES) - row_minima[i]
             rows = where_below(values, lows, float(i), rows)
             lows = where_below(values, lows, values, lows)
         store(cheapest, first, rows)
@@ -192,15 +224,15 @@ def _reduce_columns(work: _Work) -> None:
 
 
 @step
-def _relax(work: _Work, i: int, paid: float, base: float) -> float:
+def _relax(work: Work, i: int, paid: float, base: float) -> float:
     """Offer every open column a path through row ``i``, and return the least distance."""
     width, distances, previous = work.cost.shape[1], work.distances, work.previous
-    lows = load(distances, 0, _LANES) + np.inf
-    for j in range(0, width, _LANES):
+    lows = load(distances, 0, LANES) + np.inf
+    for j in range(0, width, LANES):
         # Costs are subtracted first, so that a huge one does not swallow the prices.
-        offer = load(work.cost, i * width + j, _LANES) - paid
-        offer, known = offer + load(work.open_prices, j, _LANES) + base, load(distances, j, _LANES)
-        store(previous, j, where_below(offer, known, float(i), load(previous, j, _LANES)))
+        offer = load(work.cost, i * width + j, LANES) - paid
+        offer, known = offer + load(work.open_prices, j, LANES) + base, load(distances, j, LANES)
+        store(previous, j, where_below(offer, known, float(i), load(previous, j, LANES)))
         known = where_below(offer, known, offer, known)
         store(distances, j, known)
         lows = where_below(known, lows, known, lows)
@@ -208,11 +240,11 @@ def _relax(work: _Work, i: int, paid: float, base: float) -> float:
 
 
 @step
-def _nearest_column(work: _Work, reach: float) -> int:
+def _nearest_column(work: Work, reach: float) -> int:
     """Return the first free column at distance ``reach``, or else the first that is taken."""
     column = -1
-    for first in range(0, work.cost.shape[1], _LANES):
-        ties = bits_up_to(load(work.distances, first, _LANES), reach)
+    for first in range(0, work.cost.shape[1], LANES):
+        ties = bits_up_to(load(work.distances, first, LANES), reach)
         while ties:
             j = first + lowest_bit(ties)
             ties &= ties - 1
@@ -223,7 +255,7 @@ def _nearest_column(work: _Work, reach: float) -> int:
 
 
 @step
-def _augment(work: _Work, root: int) -> int:
+def _augment(work: Work, root: int) -> int:
     """Give ``root`` a column along a shortest path, or let the row that loses least drop out.
 
     Returns:

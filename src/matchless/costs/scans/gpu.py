@@ -23,6 +23,7 @@ from matchless.runtime.threads import spans
 
 _FAR, _TILES = gpu_kernels.FAR.value, gpu_kernels.TILES.value
 _LONGEST = 256  # Longer lists come from the float64 scan.
+_AMPERE = 8  # The first compute capability whose tensor cores Triton uses.
 _PROGRAMS = 264  # Two for each of an H100's multiprocessors.
 _MOST_SEGMENTS = 64  # More would leave the final selection with more work than the scan.
 # A launch takes some tens of milliseconds, so that Ctrl-C lands, but has rows to fill the GPU.
@@ -30,7 +31,7 @@ _TERMS_PER_LAUNCH, _FEWEST_ROWS = 2**43, 2**14
 
 
 class Tiling(NamedTuple):
-    """The shape of one program's work: the quickest of those tried on an H100."""
+    """The shape of one program's work."""
 
     rows: int
     cols: int
@@ -40,10 +41,14 @@ class Tiling(NamedTuple):
     stages: int
 
     @classmethod
-    def of(cls, d: int) -> "Tiling":
-        if d > 128:
-            return cls(128, 128, 32, 64, 8, 3)
-        return cls(128, 64, 16, max(1 << (d - 1).bit_length(), 16), 4, 4)
+    def of(cls, d: int, capability: int) -> "Tiling":
+        """Return the tiling for ``d`` dimensions on a card of this major compute capability."""
+        depth = max(1 << (d - 1).bit_length(), 16)
+        if capability < _AMPERE:
+            # A T4 has 64 kB of shared memory, and Triton multiplies on it in ordinary registers.
+            return cls(64, 64, 16, min(depth, 32), 4, 2)
+        # The quickest of those tried on an H100. Both fit the 99 kB of a consumer card.
+        return cls(128, 128, 32, 64, 8, 3) if d > 128 else cls(128, 64, 16, depth, 4, 4)
 
 
 class Found(NamedTuple):
@@ -114,7 +119,8 @@ class GpuScan:
 
     def _prepare_half(self) -> None:
         (m, d), device = self.sides[1].shape, self.device
-        self.tiling = Tiling.of(d)
+        capability = _AMPERE if device == "cpu" else torch.cuda.get_device_capability(device)[0]
+        self.tiling = Tiling.of(d, capability)
         width = -(-d // self.tiling.depth) * self.tiling.depth
         # Shuffled columns spread any structure evenly over the lanes.
         shuffler = torch.Generator(device).manual_seed(0)
