@@ -70,9 +70,8 @@ def draw(goal, seed):
     matrix, size = draw_matrix(random, n, m)
     options = draw_options(random, goal, n, m, size)
     price = options.get("unmatched_cost")
-    if not size and price is not None and matrix.min() < -(2**50):
-        matrix, size = matrix.astype(float), 1  # So far from the price, integers are not exact.
-    exact = not size and not (price or 0) % 1
+    # Integers are solved as floats where the price is a fraction, or is very far above the least.
+    exact = not size and (price is None or (price % 1 == 0 and matrix.min() > -(2**50)))
     if random.random() < 0.3:
         matrix, options["maximize"] = -matrix, True
         if "unmatched_cost" in options:
@@ -162,12 +161,13 @@ def test_huge_row_duals_swallow_no_error(dtype, height):
     assert not verify(forged, -cost, pairs=(), unmatched_cost=0)
 
 
+@pytest.mark.parametrize("huge", [1e30, 2**57])
 @pytest.mark.parametrize("price", [0, 0.5])
-def test_one_huge_score_hides_no_pair_that_is_worth_making(price):
-    scores = np.array([[1e30, -1, -1], [-1, 2, -1], [-1, -1, 3]])
+def test_one_huge_score_hides_no_pair_that_is_worth_making(price, huge):
+    scores = np.array([[huge, -1, -1], [-1, 2, 7], [-1, 9, 3]])
     options = {"maximize": True, "unmatched_cost": price}
     result = assign(scores, **options)
-    assert result.cols.tolist() == [0, 1, 2]
+    assert result.cols.tolist() == [0, 2, 1]
     assert verify(result, scores, **options)
     assert not verify(result, scores, pairs=([0], [0]), **options)
 

@@ -102,3 +102,15 @@ def test_within_a_caliper_every_stop_has_the_pairs_of_a_sorted_sweep(stopped):
     for result in stopped(match, x, y, "euclidean", **options):
         assert len(result.rows) == swept
         assert verify(result, x, y, "euclidean", **options).valid
+
+
+def test_a_function_is_not_asked_for_every_pair_once_time_is_up(monkeypatch):
+    monkeypatch.setattr(greedy, "GRACE", 0)
+    x, asked = np.random.default_rng(0).normal(size=(3000, 2)), []
+
+    def metric(a, b):
+        asked.append(len(a) * len(b))
+        return cost_matrix(a, b)
+
+    assert len(match(x, x, metric, time_limit=0).rows) == len(x)
+    assert sum(asked) < len(x) ** 2 / 4

@@ -97,8 +97,10 @@ class Answer:
         # The price must outweigh each dual, keep out the pairs that lead to a lower level, and keep
         # in those that are forced.
         forced = Flow.join(decomposition.forced)
-        with run.overtime(np.inf):
+        try:
             floor = self.cost.floor(run)
+        except OutOfTime:  # It may have to read all pairs.
+            return np.inf
         self._price_exhausted(duals, floor)
         gains = forced.costs - duals[forced.rows] - duals[n + forced.cols]
         tops = duals[:n].max() + duals[n:].max() - floor
@@ -127,6 +129,8 @@ class Answer:
         elif goal == "most" or decomposition.was_cut:
             rounded = terms.sum(0)
             before, least = rounded.copy(), self.least_price(rounded, run)
+            if least == np.inf:
+                return None
             terms[0] += rounded - before
             least = math.ceil(least) if problem.exact else least
             price = max(least, price) if problem.constraints.goal == "price" else least

@@ -109,13 +109,16 @@ class Audit:
             medians = ordered[(edges[:-1] + edges[1:]) // 2]
             self._scales, self.finest_scale = np.maximum(sizes, medians[tiers]), medians[0]
             self._means = (np.add.reduceat(ordered, edges[:-1]) / np.diff(edges))[tiers]
-        if len(ordered) < len(sizes):
-            if (floor := self._floor(run)) < 0:  # A pair that costs nothing could then cost less.
-                self.finest_scale = min(self.finest_scale, -floor)
-            self._scales = np.where(sizes > 0, self._scales, self.finest_scale)
         price, priced = abs(self.problem.price), self.constraints.goal == "price"
-        if priced and not self.problem.exact and self.finest_scale / TIER_GAP > price:
-            self.finest_scale = min(self.finest_scale, max(self._finest_missed(run), price))
+        try:
+            # A pair that costs nothing could cost less, where some costs are negative.
+            if len(ordered) < len(sizes) and (floor := self.problem.cost.floor(run)) < 0:
+                self.finest_scale = min(self.finest_scale, -floor)
+            if priced and not self.problem.exact and self.finest_scale / TIER_GAP > price:
+                self.finest_scale = min(self.finest_scale, max(self._finest_missed(run), price))
+        except OutOfTime:  # Either may read all pairs. Without them, the strictest scale holds.
+            self.finest_scale = 0.0
+        self._scales = np.where(sizes > 0, self._scales, self.finest_scale)
 
     def _finest_missed(self, run: Run) -> float:
         """Return the least size of a pair that is worth its price, between members with room.
@@ -125,15 +128,8 @@ class Audit:
         room, price = self.can_add > 0, self.problem.price
         ceilings = np.where(room[: self.n], price, -np.inf)
         prices = np.where(room[self.n :], 0.0, np.inf)
-        try:
-            least = self.least_values(self.problem.cost, ceilings, prices, np.zeros(self.n), 0, run)
-        except OutOfTime:
-            return 0.0
+        least = self.least_values(self.problem.cost, ceilings, prices, np.zeros(self.n), 0, run)
         return float(np.abs(least[least < ceilings]).min(initial=np.inf))
-
-    def _floor(self, run: Run) -> float:
-        with run.overtime(np.inf):
-            return self.problem.cost.floor(run)
 
     def least_values(
         self,
