@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from matchless.assignment.transport import wasserstein_distance as wasserstein_distance
     from matchless.assignment.verify import Verification as Verification
     from matchless.assignment.verify import verify as verify
+    from matchless.linkage import Links as Links
+    from matchless.linkage import link as link
     from matchless.quadratic import quadratic_assignment as quadratic_assignment
     from matchless.shapes import align as align
     from matchless.study import match_study as match_study
@@ -31,6 +33,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "InfeasibleError": "assignment.result",
+    "Links": "linkage",
     "Matching": "assignment.result",
     "Plan": "assignment.result",
     "Verification": "assignment.verify",
@@ -40,6 +43,7 @@ _HOMES = {
     "emd": "assignment.pot_style",
     "emd2": "assignment.pot_style",
     "linear_sum_assignment": "assignment.scipy_style",
+    "link": "linkage",
     "match": "assignment.api",
     "match_study": "study",
     "matching_loss": "assignment.loss",

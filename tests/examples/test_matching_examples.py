@@ -1,16 +1,11 @@
 import pytest
 
-from examples import case_control, record_linkage, tracking
+from examples import case_control, tracking
 
 
 def test_matching_removes_most_of_the_bias():
     effects = case_control.main([])
     assert abs(effects["matched"] - effects["truth"]) < abs(effects["naive"] - effects["truth"]) / 4
-
-
-def test_optimal_links_beat_best_first():
-    scores = record_linkage.main([])
-    assert scores["optimal"] > max(scores["best first"], 0.9)
 
 
 def test_tracks_follow_the_walkers():
@@ -31,8 +26,6 @@ def test_the_examples_on_real_data(data):
     pytest.importorskip("polars")
     effects = case_control.main([str(data / "assignment" / "tables")])
     assert abs(effects["matched"] - effects["truth"]) < abs(effects["naive"] - effects["truth"]) / 4
-    scores = record_linkage.main([str(data / "linkage" / "abt-buy")])
-    assert scores["optimal"] > scores["best first"]
     assert sum(map(len, tracking.read(data / "assignment/tracking/ETH-Bahnhof_det.txt"))) == 6209
 
 

@@ -1,0 +1,243 @@
+"""K-means with bounds on the sizes of the clusters.
+
+After Bradley, Bennett and Demiriz, "Constrained K-Means Clustering", 2000: Lloyd's algorithm, in
+which each assignment of points to centres is a least-cost flow.
+"""
+
+from typing import Literal, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.cluster import kmeans_plusplus
+from sklearn.metrics import euclidean_distances, pairwise_distances_chunked
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from matchless.assignment.api import match
+from matchless.assignment.result import Matching
+from matchless.runtime.checks import finite_array, real_number, whole_number
+from matchless.runtime.errors import InputError, InputTypeError, Option
+from matchless.runtime.kernel import kernel
+from matchless.runtime.run import Run
+from matchless.runtime.types import Array, Device
+
+# k-means++ reads its points once for each centre, so it gets a sample: this many for each cluster,
+# and at least that many in all.
+_SEEDING_POINTS_A_CLUSTER = 100
+_LEAST_SEEDING_POINTS = 20_000
+_MEGABYTES_OF_DISTANCES = 32
+
+
+class BalancedKMeans(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator
+):
+    """K-means in which each cluster's size is bounded. By default, all sizes are equal.
+
+    Each step assigns the points to the centres exactly, starting from the last step's prices.
+    Memory grows with the points plus the clusters, and not with their product.
+
+    Args:
+        n_clusters: How many clusters to make.
+        size_min: The fewest points in a cluster. With ``size_max`` alone, it is 1.
+        size_max: The most. With ``size_min`` alone there is no limit. With neither, sizes differ
+            by at most one.
+        init: ``"k-means++"``, ``"random"`` or the first centres, ``(n_clusters, n_features)``.
+        n_init: How many starts to try. The one of least inertia is kept.
+        max_iter: The most times that the centres move, in each start.
+        tol: Stop once the centres' squared moves add up to at most this part of the features' mean
+            variance.
+        random_state: Decides the starts.
+        device: ``"cpu"`` or ``"cuda"``, for the assignments.
+        threads: The most threads to use.
+        progress: Whether long work shows a bar. By default it does in a terminal.
+
+    Attributes:
+        labels_: Each point's cluster. No other labels within the bounds have less inertia for
+            these centres.
+        cluster_centers_: ``(n_clusters, n_features)``.
+        inertia_: The sum of the points' squared distances to their centres.
+        prices_: What is added to the squared distance to each centre, so that every point chooses
+            its own cluster. A cluster in demand has a high price.
+        n_iter_: How many times the centres moved.
+
+    Example:
+        >>> model = BalancedKMeans(2).fit([[0], [1], [2], [10]])
+        >>> sorted(model.cluster_centers_.ravel().tolist()), model.inertia_
+        ([0.5, 6.0], 32.5)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        size_min: int | None = None,
+        size_max: int | None = None,
+        *,
+        init: Literal["k-means++", "random"] | Array = "k-means++",
+        n_init: int = 1,
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        random_state: int | np.random.RandomState | None = 0,
+        device: Device = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.n_clusters, self.size_min, self.size_max = n_clusters, size_min, size_max
+        self.init, self.n_init, self.max_iter, self.tol = init, n_init, max_iter, tol
+        self.random_state = random_state
+        self.device, self.threads, self.progress = device, threads, progress
+
+    def fit(self, X: Array, y: object = None) -> Self:
+        """Cluster the rows of ``X``, an array or data frame of numbers. ``y`` is not used."""
+        points = self._points(X, reset=True)
+        sizes = self._sizes(len(points))
+        starts = whole_number(self.n_init, "n_init", least=1) if isinstance(self.init, str) else 1
+        whole_number(self.max_iter, "max_iter", least=1)
+        random = check_random_state(self.random_state)
+        with (
+            Run(self.threads, progress=self.progress, description="Clustering") as run,
+            run.limit_libraries(),
+        ):
+            fits = (
+                self._descend(points, self._start(points, random), sizes, run, (done + 1) / starts)
+                for done in range(starts)
+            )
+            best, self.cluster_centers_, self.n_iter_ = min(fits, key=lambda fit: fit[0].total)
+        self.labels_, self.inertia_ = best.cols, float(best.total)
+        self.prices_ = best.col_duals.max() - best.col_duals
+        self._n_features_out = self.n_clusters
+        return self
+
+    def predict(self, X: Array) -> np.ndarray:
+        """Return the cluster of least squared distance plus price, for each row on its own.
+
+        New points like the old ones then fall into the clusters in about the same shares. On the
+        points of the fit this gives ``labels_``, except for those that lie right on a border.
+        """
+        return self._choices(X)[0]
+
+    def transform(self, X: Array) -> np.ndarray:
+        """Return the distance from each row of ``X`` to each centre."""
+        return euclidean_distances(*self._centred(X))
+
+    def score(self, X: Array, y: object = None) -> float:
+        """Return minus the inertia of ``X`` in the clusters that ``predict`` gives it."""
+        return -float(self._choices(X)[1].sum(dtype=float))
+
+    def _points(self, X: Array, reset: bool) -> np.ndarray:
+        try:
+            return validate_data(self, X, reset=reset, dtype=[np.float64, np.float32], order="C")
+        except (TypeError, ValueError) as error:
+            kind = InputTypeError if isinstance(error, TypeError) else InputError
+            raise kind(str(error)) from None
+
+    def _centred(self, X: Array) -> tuple[np.ndarray, np.ndarray]:
+        """Return the points and centres, moved to where inner products lose no precision."""
+        check_is_fitted(self)
+        origin = self.cluster_centers_.mean(axis=0)
+        return self._points(X, reset=False) - origin, self.cluster_centers_ - origin
+
+    def _choices(self, X: Array) -> tuple[np.ndarray, np.ndarray]:
+        """Return each point's cluster and its squared distance to that centre."""
+
+        def choose(squares: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray]:
+            labels = (squares + self.prices_).argmin(axis=1)
+            return labels, squares[np.arange(len(labels)), labels]
+
+        chunks = pairwise_distances_chunked(
+            *self._centred(X),
+            reduce_func=choose,
+            working_memory=_MEGABYTES_OF_DISTANCES,
+            squared=True,
+        )
+        labels, squares = map(np.concatenate, zip(*chunks, strict=True))
+        return labels, squares
+
+    def _sizes(self, count: int) -> tuple[int, int]:
+        """Return the least and the greatest size of a cluster, for ``count`` points."""
+        k = whole_number(self.n_clusters, "n_clusters", least=1)
+        if k > count:
+            raise InputError(
+                "{clusters} is more than there are points (n_samples={count}).",
+                clusters=Option("n_clusters", k),
+                count=count,
+            )
+        low, high = count // k, -(-count // k)
+        if self.size_min is None and self.size_max is None:
+            return low, high
+        least = 1 if self.size_min is None else whole_number(self.size_min, "size_min")
+        most = count if self.size_max is None else whole_number(self.size_max, "size_max")
+        if least > low or most < high:
+            raise InputError(
+                "{size} cannot be met by {count:,} points in {k:,} clusters; it must be {limit}.",
+                size=Option("size_min", least) if least > low else Option("size_max", most),
+                count=count,
+                k=k,
+                limit=f"at most {low:,}" if least > low else f"at least {high:,}",
+            )
+        return least, min(most, count)
+
+    def _start(self, points: np.ndarray, random: np.random.RandomState) -> np.ndarray:
+        k, init = self.n_clusters, self.init
+        if not isinstance(init, str):
+            centres = finite_array(init, "init", ndim=2).astype(points.dtype)
+            if centres.shape == (k, points.shape[1]):
+                return centres
+        elif init == "random":
+            return points[random.choice(len(points), k, replace=False)]
+        elif init == "k-means++":
+            enough = max(_SEEDING_POINTS_A_CLUSTER * k, _LEAST_SEEDING_POINTS)
+            sample = points[random.permutation(len(points))[:enough]]
+            return sample[kmeans_plusplus(sample - sample.mean(axis=0), k, random_state=random)[1]]
+        raise InputError(
+            "{init} must be 'k-means++', 'random' or an array of shape {shape}, but is {found}.",
+            init=Option("init"),
+            shape=(k, points.shape[1]),
+            found=repr(init) if isinstance(init, str) else f"of shape {centres.shape}",
+        )
+
+    def _descend(
+        self, points: np.ndarray, centres: np.ndarray, sizes: tuple[int, int], run: Run, goal: float
+    ) -> tuple[Matching, np.ndarray, int]:
+        """Run Lloyd's algorithm. Return the last assignment, its centres, and the steps taken."""
+
+        def assign(centres: np.ndarray, last: Matching | None) -> Matching:
+            return match(
+                points,
+                centres,
+                col_minimum=sizes[0],
+                col_capacity=sizes[1],
+                warm_start=last,
+                device=self.device,
+                threads=run.count,
+                progress=False,
+            )
+
+        run.stage("Clustering", goal)
+        settled = real_number(self.tol, "tol", least=0) * points.var(axis=0).mean()
+        assignment, steps, shift = assign(centres, None), 0, np.inf
+        while steps < self.max_iter and shift > settled:
+            moves = np.zeros(centres.shape)
+            _sum_offsets(points, centres, assignment.cols, moves)
+            moves /= np.bincount(assignment.cols, minlength=len(centres)).clip(1)[:, None]
+            centres, last = (centres + moves).astype(points.dtype), assignment
+            assignment, steps, shift = assign(centres, last), steps + 1, np.square(moves).sum()
+            # Among equal points, labels could change for ever without any gain.
+            if assignment.total >= last.total or np.array_equal(assignment.cols, last.cols):
+                break
+            run.advance(max(0.05, 1 / self.max_iter))
+        return assignment, centres, steps
+
+
+@kernel
+def _sum_offsets(
+    points: np.ndarray, centres: np.ndarray, labels: np.ndarray, sums: np.ndarray
+) -> None:
+    """Add each point's offset from its centre to its cluster's row of ``sums``."""
+    for i, label in enumerate(labels):
+        for feature in range(points.shape[1]):
+            sums[label, feature] += np.float64(points[i, feature]) - centres[label, feature]

@@ -1,0 +1,38 @@
+"""The scores of a linkage, to judge its threshold by."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from matchless.linkage import Links
+
+_BINS = 60
+
+
+def plot_scores(links: "Links") -> Figure:
+    """Draw the scores of the links, and of the best pairs that were turned down.
+
+    The runners-up of linked records show what chance can score. Unlinked records that score like
+    them have no counterpart, and a threshold in a valley between the humps is a safe one.
+    """
+    groups = {
+        "links": links.scores,
+        "unlinked records' best": links.rejected_scores[links.unmatched_rows],
+        "linked records' second best": links.rejected_scores[links.rows],
+    }
+    groups = {name: scores[np.isfinite(scores)] for name, scores in groups.items()}
+    threshold = [links.threshold] if np.isfinite(links.threshold) else []
+    edges = np.histogram_bin_edges(np.concatenate([*groups.values(), threshold]), _BINS)
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    for (name, scores), color in zip(groups.items(), ("C0", "C1", "0.5"), strict=True):
+        counts = np.histogram(scores, edges)[0]
+        label = f"{name} ({len(scores):,})"
+        axes.stairs(counts, edges, fill=color != "0.5", alpha=0.7, color=color, label=label)
+    for score in threshold:
+        axes.axvline(score, color="black", linestyle="--", label=f"threshold, {score:.1f}")
+    axes.set(xlabel="score (bits)", ylabel="left records")
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    return figure
