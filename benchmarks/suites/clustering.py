@@ -1,0 +1,58 @@
+"""`BalancedKMeans` beside k-means-constrained, from the same start and for the same steps."""
+
+import argparse
+from importlib.util import find_spec
+
+import numpy as np
+
+from benchmarks.harness import measure, print_row
+
+# Points, features, clusters and steps.
+CASES = {
+    "wide": (15_000, 50, 100, 5),
+    "plane": (50_000, 2, 20, 5),
+    "million": (1_000_000, 16, 100, 20),
+}
+
+
+def blobs(count, features, clusters):
+    """Return overlapping Gaussian blobs of uneven sizes, so that the bounds bind."""
+    rng = np.random.default_rng(0)
+    blob = rng.choice(clusters, count, p=rng.dirichlet(np.full(clusters, 2)))
+    points = rng.normal(size=(count, features))
+    points += rng.normal(size=(clusters, features))[blob] * 8 / np.sqrt(features)
+    return points
+
+
+def prepare(ours, count, features, clusters, steps):
+    if ours:
+        from matchless.clustering import BalancedKMeans as Estimator
+    else:
+        from k_means_constrained import KMeansConstrained as Estimator
+    points = blobs(count, features, clusters)
+
+    def fit(some, steps):
+        sizes = {"size_min": len(some) // clusters, "size_max": len(some) // clusters}
+        model = Estimator(clusters, **sizes, init=some[:clusters], n_init=1, max_iter=steps, tol=0)
+        return model.fit(some).inertia_
+
+    fit(points[: 15_000 if ours else 2 * clusters], 2)  # Loads the code.
+    return lambda: fit(points, steps)
+
+
+def main(arguments):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--limit", type=float, default=120, help="Seconds for each fit.")
+    parser.add_argument("--alone", action="store_true", help="Leave the peer out.")
+    settings = parser.parse_args(arguments)
+    has_peer = find_spec("k_means_constrained") and not settings.alone
+    print_row("Points", "Clusters", "Steps", "Method", "Time, memory", "Inertia", header=True)
+    for name in settings.cases:
+        count, features, clusters, steps = CASES[name]
+        # The peer would need an arc for each of a hundred million pairs.
+        for ours in (True, False) if has_peer and name != "million" else (True,):
+            run = measure(prepare, ours, *CASES[name], limit=settings.limit, repeats=3)
+            method = "Matchless" if ours else "k-means-constrained"
+            inertia = "" if run.failure else f"{run.value:,.2f}"
+            print_row(f"{count:,} × {features}", clusters, steps, method, run, inertia)
