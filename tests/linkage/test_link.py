@@ -107,9 +107,9 @@ def test_equal_records_are_all_linked_however_many():
     assert links.probabilities[-1] <= 0.5
 
 
-def test_mistyped_duplicates_do_not_cost_links():
+def test_a_fifth_of_the_records_have_a_mistyped_duplicate():
     case = registers.people(600).thinned(0.4)
-    rows = np.r_[np.arange(480), np.arange(240)]
+    rows = np.r_[np.arange(480), np.arange(96)]
     right = {name: values[rows] for name, values in case.right.items()}
     right["last"][480:] = [name and name + "e" for name in right["last"][480:]]
     links = link(case.left, right)

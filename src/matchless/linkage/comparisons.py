@@ -43,7 +43,7 @@ class Pairs(NamedTuple):
         for records, count in self.sides():
             first, second = leading_scores(records, count, scores, 2)[:, records]
             rivals.append(np.where(scores == first, second, first))
-        return np.maximum(*rivals)
+        return np.max(rivals, axis=0)
 
 
 def leading_scores(records: np.ndarray, count: int, scores: np.ndarray, k: int) -> np.ndarray:

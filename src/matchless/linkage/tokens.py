@@ -66,7 +66,8 @@ def ngram_sets(words: Sequence[str], length: int) -> sparse.csr_array:
 def interval_sets(ranks: np.ndarray) -> sparse.csr_array:
     """Return the intervals, of all widths, that hold each rank. Near ranks share many of them."""
     rows = np.flatnonzero(~np.isnan(ranks))
-    tokens, count, width = [], 0, _WIDENING
+    tokens: list[np.ndarray] = []
+    count, width = 0, _WIDENING
     while width < len(rows) / _WIDENING or not tokens:
         for shift in (0, width // 2):  # Neighbours that one grid parts are together in the other.
             tokens.append(count + (ranks[rows] + shift) // width)
@@ -130,7 +131,7 @@ def _sum_shared(
         if pair == 0 or first[pair - 1] != i:
             for at in range(starts[i], starts[i + 1]):
                 spread[tokens[at]] = weights[tokens[at]]
-        total = np.float32(0)
+        total = 0.0
         for at in range(unsigned(starts[j]), unsigned(starts[j + 1])):
             total += spread[unsigned(tokens[at])]
         totals[pair] = total
