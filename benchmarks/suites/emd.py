@@ -84,5 +84,5 @@ def main(arguments):
         if settings.batch:
             a, b, costs = map(np.array, zip(*draw(kind, 30, settings.batch), strict=True))
             transport_batch(costs[:1], a[:1], b[:1])
-            cells.append(cell(*seconds_each([transport_batch, pot_loop], [(costs, a, b)], 1)))
+            cells.append(cell(*seconds_each([transport_batch, pot_loop], [(costs, a, b)], 2)))
         print_row(kind, *cells)

@@ -56,6 +56,7 @@ def test_histograms_with_long_tails_and_many_ties_are_proved_at_once(power):
     a, b, cost = a / a.sum(), b / b.sum(), abs(bins[:, None] - bins) ** power
     assert verify(transport_small(cost, a, b), cost, a=a, b=b)
     assert transport_small(cost, a, a).total == 0
+    assert verify(transport_small(cost, a, a[::-1]), cost, a=a, b=a[::-1])
 
 
 def test_equal_weights_leave_no_crumbs():

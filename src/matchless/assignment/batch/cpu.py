@@ -1,6 +1,7 @@
 """Solving a batch across threads, with no Python between one problem and the next."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from matchless.assignment.solvers.dense import is_small
 from matchless.runtime.kernel import kernel
 from matchless.runtime.threads import Workers
 
-# A thread takes this many costs at a time: enough to outweigh the hand-over, and few enough to
-# share the work evenly and let Ctrl-C land.
-_LEAST_SHARE, _MOST_SHARE = 2**18, 2**20
+# A thread takes this many nanoseconds of work at a time: enough to outweigh the hand-over, and few
+# enough to share the work evenly and let Ctrl-C land. Below the last, starting threads costs more
+# than they save. These were set on the `batches` benchmark.
+_LEAST_SHARE, _MOST_SHARE, _WORTH_THREADS = 2**18, 2**22, 2**20
 
 
 def solve(packed: Packed, rules: Rules, threads: int | None) -> Solutions:
@@ -45,7 +47,7 @@ def in_shares(
 
     Args:
         solve_share: Takes a stretch of the costs in float64, its start, and the problems in it.
-        effort: How many times longer a cost keeps a thread busy than in an assignment.
+        effort: How many times longer a problem takes than an assignment of its shape.
     """
     layout, chosen = packed.layout, np.arange(len(packed.layout))
     if not suits(packed.height, packed.width):
@@ -59,15 +61,20 @@ def in_shares(
 
     if not len(chosen):
         return
-    if len(chosen) == 1 or effort * len(chosen) * packed.height * packed.width <= _LEAST_SHARE:
+    work = effort * _nanoseconds(layout[:, 1], layout[:, 3])
+    ends = work.cumsum()
+    if ends[-1] <= _WORTH_THREADS:
         convert_and_solve(chosen)
         return
     with Workers(threads) as workers:
-        work = effort * layout[:, 1] * layout[:, 3]
-        ends = work.cumsum()
         share = min(max(ends[-1] // (4 * workers.count) + 1, _LEAST_SHARE), _MOST_SHARE)
         cuts = np.flatnonzero(np.diff((ends - work)[chosen] // share)) + 1
         workers.map(convert_and_solve, np.split(chosen, cuts))
+
+
+def _nanoseconds(n: Any, m: Any) -> Any:
+    """Return about how long an assignment takes: one reading, and searches on its shorter side."""
+    return n * m + 2 * np.minimum(n, m) ** 2 + 600
 
 
 @kernel

@@ -20,7 +20,7 @@ from matchless.runtime.rounding import OPTIMAL
 from matchless.runtime.threads import thread_count
 from matchless.runtime.types import Array
 
-_EFFORT = 4  # A plan takes about this many times as long as an assignment of its size.
+_EFFORT = 8  # A plan takes about this many times as long as an assignment of its size.
 # ``transport`` allows at least this many roundings in the total of each side's weights, and has the
 # last word on totals that differ by more.
 _ROUNDINGS = 4

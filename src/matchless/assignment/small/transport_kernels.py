@@ -376,7 +376,7 @@ def _read_plan(
     plans.gaps[k] = gap
     for node in range(root):
         # The leeway of a plan is OPTIMAL of one side's total. Half of it is left to the checker.
-        if not abs(unmoved[node]) <= OPTIMAL * total / 4 or unmoved[node] == work.weights[node]:
+        if not abs(unmoved[node]) <= OPTIMAL * total / 4:
             return 0
     return count
 
