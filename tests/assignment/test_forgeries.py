@@ -83,7 +83,7 @@ def draw(goal, seed):
 @pytest.mark.parametrize("goal", GOALS)
 def test_the_solver_proves_the_exact_optimum(goal, engine):
     decided = []
-    for seed in seeds(12):
+    for seed in [*seeds(12), 269]:  # The last leaves a member without capacity beside a large dual.
         solve, matrix, options, leeway = draw(goal, seed)
         with suppress(InfeasibleError):
             result = solve(cost=matrix, **options)

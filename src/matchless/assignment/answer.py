@@ -110,8 +110,11 @@ class Answer:
     def _price_exhausted(self, duals: np.ndarray, floor: float) -> None:
         """Lower the duals of members that a cut left without capacity, below all their pairs."""
         n, (rows, cols) = self.cost.shape[0], self.decomposition.exhausted
-        duals[:n][rows] = min(floor - duals[n:].max(), 0)
-        duals[n:][cols] = min(floor - duals[:n].max(), 0)
+        for own, members, other in ((duals[:n], rows, duals[n:]), (duals[n:], cols, duals[:n])):
+            if members.any():
+                # The margin keeps a large dual from rounding the floor away.
+                depth = _rounded_up(max(other.max() - floor, 0))
+                own[members] = -math.ceil(depth) if self.problem.exact else -depth
 
     def duals(self, run: Run) -> tuple[Duals, np.ndarray] | None:
         """Return the certificate's duals and the ``sizes`` behind them, if every block has some."""
