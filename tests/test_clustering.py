@@ -46,9 +46,10 @@ def test_each_step_is_that_of_a_linear_program(given, bounds):
     points = uneven_blobs(83)
     centres = points[:5]
     model = BalancedKMeans(5, *given, init=centres, max_iter=3, tol=0).fit(points)
-    for _ in range(3):
+    for factor in (1, 1.5, 1):
         labels, _ = least_labels(points, centres, *bounds)
-        centres = np.array([points[labels == label].mean(axis=0) for label in range(5)])
+        means = np.array([points[labels == label].mean(axis=0) for label in range(5)])
+        centres = centres + factor * (means - centres)
     labels, inertia = least_labels(points, centres, *bounds)
     np.testing.assert_allclose(model.cluster_centers_, centres)
     assert model.labels_.tolist() == labels.tolist()
@@ -62,6 +63,15 @@ def test_new_points_fall_into_the_same_shares(bounds):
     assert np.count_nonzero(model.predict(old) != model.labels_) < 5
     assert np.abs(np.bincount(model.predict(new)) - np.bincount(model.labels_)).max() < 80
     assert -model.score(old) == pytest.approx(model.inertia_, rel=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_finished_fit_has_its_centres_at_the_means(seed):
+    points = uneven_blobs(300, seed)
+    model = BalancedKMeans(6, tol=0).fit(points)
+    means = [points[model.labels_ == label].mean(axis=0) for label in range(6)]
+    np.testing.assert_allclose(model.cluster_centers_, means)
+    assert model.n_iter_ < 100
 
 
 def test_equal_points_and_empty_clusters():

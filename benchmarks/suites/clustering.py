@@ -1,4 +1,4 @@
-"""`BalancedKMeans` beside k-means-constrained, from the same start and for the same steps."""
+"""`BalancedKMeans` beside k-means-constrained, from the same start."""
 
 import argparse
 from importlib.util import find_spec
@@ -7,10 +7,12 @@ import numpy as np
 
 from benchmarks.harness import measure, print_row
 
-# Points, features, clusters and steps.
+# Points, features, clusters and steps. With 300, both stop by their default tolerance.
 CASES = {
     "wide": (15_000, 50, 100, 5),
     "plane": (50_000, 2, 20, 5),
+    "wide-converged": (15_000, 50, 100, 300),
+    "plane-converged": (50_000, 2, 20, 300),
     "million": (1_000_000, 16, 100, 20),
 }
 
@@ -33,7 +35,8 @@ def prepare(ours, count, features, clusters, steps):
 
     def fit(some, steps):
         sizes = {"size_min": len(some) // clusters, "size_max": len(some) // clusters}
-        model = Estimator(clusters, **sizes, init=some[:clusters], n_init=1, max_iter=steps, tol=0)
+        stop = {"max_iter": steps, "tol": 1e-4 if steps == 300 else 0}
+        model = Estimator(clusters, **sizes, **stop, init=some[:clusters], n_init=1)
         return model.fit(some).inertia_
 
     fit(points[: 15_000 if ours else 2 * clusters], 2)  # Loads the code.

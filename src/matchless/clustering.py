@@ -30,6 +30,9 @@ from matchless.runtime.types import Array, Device
 # and at least that many in all.
 _SEEDING_POINTS_A_CLUSTER = 100
 _LEAST_SEEDING_POINTS = 20_000
+# A centre moves this many times the way to its cluster's mean. Any factor between 0 and 2 lowers
+# the inertia, and to overshoot gets past shallow optima at which Lloyd's own step would stop.
+_OVERSHOOT = 1.5
 _MEGABYTES_OF_DISTANCES = 32
 
 
@@ -219,15 +222,19 @@ class BalancedKMeans(
 
         run.stage("Clustering", goal)
         settled = real_number(self.tol, "tol", least=0) * points.var(axis=0).mean()
-        assignment, steps, shift = assign(centres, None), 0, np.inf
-        while steps < self.max_iter and shift > settled:
+        assignment, stalled = assign(centres, None), False
+        for steps in range(1, self.max_iter + 1):
             moves = np.zeros(centres.shape)
             _sum_offsets(points, centres, assignment.cols, moves)
             moves /= np.bincount(assignment.cols, minlength=len(centres)).clip(1)[:, None]
-            centres, last = (centres + moves).astype(points.dtype), assignment
-            assignment, steps, shift = assign(centres, last), steps + 1, np.square(moves).sum()
+            is_last = steps == self.max_iter or np.square(moves).sum() <= settled
+            # The first move is long already, and the last must end on the means.
+            is_plain = steps == 1 or is_last or stalled
+            centres = (centres + moves * (1 if is_plain else _OVERSHOOT)).astype(points.dtype)
+            last, assignment = assignment, assign(centres, assignment)
             # Among equal points, labels could change for ever without any gain.
-            if assignment.total >= last.total or np.array_equal(assignment.cols, last.cols):
+            stalled = assignment.total >= last.total or np.array_equal(assignment.cols, last.cols)
+            if is_last or (stalled and is_plain):
                 break
             run.advance(max(0.05, 1 / self.max_iter))
         return assignment, centres, steps
