@@ -1,6 +1,7 @@
 """The pairs that are worth comparing: for each record, those that share the most rare tokens."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from scipy import sparse
@@ -20,15 +21,19 @@ _VISITS_IN_ALL = 100_000_000
 _RECORDS_A_TASK = 2048
 
 
-def _search_vectors(fields: Sequence[Field], vocabulary: Vocabulary) -> sparse.csr_array:
+def _search_vectors(fields: Sequence[Field], vocabulary: Vocabulary, run: Run) -> sparse.csr_array:
     """Return a TF-IDF vector of unit length for each record, and zero for an empty one."""
-    parts, pooled = [], []
-    for field, words in zip(fields, vocabulary.fields, strict=True):
-        pooled.append(TokenSets(words).vectors(field.importance))
-        parts.append(TokenSets(words @ vocabulary.trigrams).vectors(field.importance))
-        if field.is_quantity:
-            parts.append(TokenSets(interval_sets(field.ranks)).vectors(field.importance))
-    vectors = sparse.hstack([*parts, sum(pooled[1:], pooled[0])], format="csr")
+
+    def parts_of(number: int) -> list[sparse.csr_array]:
+        field, words = fields[number], vocabulary.fields[number]
+        views = [words, words @ vocabulary.trigrams]
+        views += [interval_sets(field.ranks)] if field.is_quantity else []
+        return [TokenSets(view).vectors(field.importance) for view in views]
+
+    # The words of all fields share their coordinates, so that a word is found in the wrong field.
+    parts = run.map(parts_of, range(len(fields)))
+    words = [views.pop(0) for views in parts]
+    vectors = sparse.hstack([*chain(*parts), sum(words[1:], words[0])], format="csr")
     lengths = np.sqrt(vectors.power(2).sum(axis=1))
     vectors.data /= np.repeat(lengths, np.diff(vectors.indptr))
     return vectors
@@ -49,13 +54,14 @@ def _shortlists(
     count, postings = queries.shape[0], items.tocsc()
     # Numbering the tokens by their frequency puts each query's rarest ones first.
     order = np.argsort(np.diff(postings.indptr), kind="stable")
-    queries, postings = queries[:, order].sorted_indices(), postings[:, order]
+    queries, postings = queries[:, order], postings[:, order]
     budget = max(_VISITS_A_RECORD, _VISITS_IN_ALL // count)
     found = np.full((count, SHORTLIST), -1, np.int32)
     tasks = spans(count, _RECORDS_A_TASK)
 
     def search(part: slice) -> None:
-        mine = queries.indptr[part.start : part.stop + 1], queries.indices, queries.data
+        some = queries[part].sorted_indices()
+        mine = some.indptr, some.indices, some.data
         theirs = postings.indptr, postings.indices, postings.data
         _fill_shortlists(*mine, *theirs, items.shape[0], budget, found[part])
         run.advance(1 / (len(tasks) - part.start // _RECORDS_A_TASK))
@@ -74,7 +80,7 @@ def find_candidates(
     fields: Sequence[Field], vocabulary: Vocabulary, n: int, groups: np.ndarray | None, run: Run
 ) -> np.ndarray:
     """Return ``row * m + col`` for each shortlisted pair, sorted. ``n`` records are on the left."""
-    vectors = _search_vectors(fields, vocabulary)
+    vectors = _search_vectors(fields, vocabulary, run)
     vectors = vectors if groups is None else _within_groups(vectors, groups)
     left, right = vectors[:n], vectors[n:]
     del vectors

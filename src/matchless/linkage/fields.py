@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from matchless.frames import Column
+from matchless.frames.columns import date_keys
 from matchless.linkage.tokens import incidence, ngram_sets, word_sets
 
 
@@ -69,6 +70,17 @@ def _numbers(column: Column) -> np.ndarray:
     return values
 
 
+def _keys(column: Column) -> list[str]:
+    if column.kind != "date":
+        return list(map(str, column.keys()))
+    # Spelling the days anew is many times quicker than asking for each text's key.
+    rows, texts = column.distinct()
+    days = np.full(len(texts), np.nan)
+    days[rows] = column.floats()
+    keys = date_keys([None] * len(texts), days)
+    return [str(key or text) for key, text in zip(keys, texts, strict=True)]
+
+
 def read_field(left: Column, right: Column) -> Field:
     """Return one variable from its column in each register."""
     kinds = {column.kind for column in (left, right) if not column.missing.all()}
@@ -79,7 +91,7 @@ def read_field(left: Column, right: Column) -> Field:
     for column in (left, right):
         rows, texts = column.distinct()
         # Keys give one spelling to equal numbers and to equal dates.
-        spellings = texts if kinds == {"text"} else map(str, column.keys())
+        spellings = texts if kinds == {"text"} else _keys(column)
         renumbered = np.array([known.setdefault(text, len(known)) for text in spellings], int)
         codes.append(np.where(column.missing, -1, renumbered[rows]))
     values = np.concatenate(numbers) if is_quantity else np.full(len(left) + len(right), np.nan)

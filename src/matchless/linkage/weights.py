@@ -75,8 +75,7 @@ def link_probabilities(pairs: Pairs, log_odds: np.ndarray) -> np.ndarray:
     sides = pairs.take(live).sides()
     for _ in range(_PROPAGATION_SWEEPS):
         for side, (records, count) in enumerate(sides):
-            claims = odds * free[1 - side]
-            free[side] = 1 / (1 + (np.bincount(records, claims, count)[records] - claims))
+            _propagate(records, odds, free[1 - side], np.zeros(count), free[side])
     odds *= free[0] * free[1]
     probabilities = np.zeros(len(log_odds), np.float32)
     probabilities[live] = odds / (1 + odds)
@@ -181,3 +180,14 @@ def estimate_weights(
 def _add_looked_up(table: np.ndarray, levels: np.ndarray, totals: np.ndarray) -> None:
     for pair in range(len(levels)):
         totals[pair] += table[levels[pair]]
+
+
+@kernel
+def _propagate(
+    records: np.ndarray, odds: np.ndarray, far: np.ndarray, claims: np.ndarray, near: np.ndarray
+) -> None:
+    """Update each pair's chance that its ``near`` record is free, from that of the ``far`` one."""
+    for pair, record in enumerate(records):
+        claims[record] += odds[pair] * far[pair]
+    for pair, record in enumerate(records):
+        near[pair] = 1 / (1 + (claims[record] - odds[pair] * far[pair]))
