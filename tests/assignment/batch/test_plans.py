@@ -59,6 +59,18 @@ def test_histograms_with_long_tails_and_many_ties_are_proved_at_once(power):
     assert verify(transport_small(cost, a, a[::-1]), cost, a=a, b=a[::-1])
 
 
+@pytest.mark.parametrize("never", [1e6, 1e12, 1e300])
+def test_a_stand_in_that_need_not_be_paid_is_proved_at_once(never):
+    a, b, cost = problem(30, 35)
+    cost[cost > 0.6] = never
+    assert verify(transport_small(cost, a, b), cost, a=a, b=b)
+
+
+def test_a_vanishing_row_without_partners_gets_no_infinite_dual():
+    cost, a = np.array([[1, 2], [np.inf, np.inf]]), [1, 1e-30]
+    assert verify(transport_batch([cost], a)[0], cost, a=a)
+
+
 def test_equal_weights_leave_no_crumbs():
     plan = transport_small(problem(21, 14)[2], np.full(21, 1 / 21), np.full(14, 1 / 14))
     assert set(np.round(plan.masses * 42, 12)) <= {1, 2}
@@ -68,7 +80,7 @@ def test_a_ragged_batch_agrees_with_transport_for_any_thread_count():
     a, b, costs = map(
         list, zip(*(problem(3 + k % 50, 60 - k % 45, k) for k in range(120)), strict=True)
     )
-    costs[5] = np.where(costs[5] > 0.2, 1e30, costs[5])  # This one is left to `transport`.
+    costs[5] = np.where(costs[5] > 0.02, 1e30, costs[5])  # This one is left to `transport`.
     plans = transport_batch(costs, a, b, threads=3)
     assert np.array_equal(plans.totals, transport_batch(costs, a, b, threads=1).totals)
     problems, rows, cols, masses = plans.entries()

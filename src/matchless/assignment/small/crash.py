@@ -57,7 +57,7 @@ def likely_pairs(
     """List pairs that the optimum may well use, the heaviest first, and return their number.
 
     Args:
-        lowest, highest: Bounds on the finite costs.
+        lowest, highest: Bounds on the costs. Those far above count as forbidden.
         weights: Those of the rows and then the columns, which are numbered so in the arcs too.
     """
     (n, width), nodes, total = cost.shape, len(weights), 0.0

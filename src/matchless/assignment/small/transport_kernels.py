@@ -27,13 +27,15 @@ from matchless.assignment.solvers.simplex import (
     store_flows,
 )
 from matchless.runtime.kernel import bare_kernel, kernel, signed, step
-from matchless.runtime.rounding import OPTIMAL, TIE
+from matchless.runtime.rounding import OPTIMAL, TIE, TIER_GAP
 from matchless.runtime.simd import (
     bits_below,
     bits_up_to,
+    greater,
     least,
     load,
     lowest_bit,
+    magnitude,
     store,
     where_below,
 )
@@ -41,6 +43,7 @@ from matchless.runtime.simd import (
 # The total mass, and the cost of the longest path, are integers of this many bits.
 _MASS_BITS, _COST_BITS = 60, 61
 _POOL = 7  # Arcs for each member, set on the `emd` benchmark. Two of them start as artificial.
+_HEADROOM = 4  # A cap is this many times what the ordinary costs on a path can add up to.
 _MOST_ROUNDS = 200  # The worst case of that benchmark takes a few dozen.
 
 
@@ -118,6 +121,7 @@ def solve_each(
         _list_members(b[k, :m], total / other, 0 if flipped else rows, work)
         unit = _in_units(work, total)
         lowest, largest, shift = _copy_costs(matrix, flipped, work)
+        ordinary, largest = _cap_stand_ins(work, largest)
         limit = INTEGER_LIMIT if integer else FLOAT_LIMIT / max(total, 1.0)
         if not (largest > 2.0**_COST_BITS / FLOAT_LIMIT and (largest + abs(shift)) * nodes < limit):
             continue
@@ -131,7 +135,7 @@ def solve_each(
         scale = math.ldexp(1.0, _COST_BITS - math.frexp(largest * (nodes + 4))[1])
         # The first flow needs two artificial arcs for each node, and at most one more.
         tails, heads = graph.tails[: arcs - 3 * nodes], graph.heads[: arcs - 3 * nodes]
-        used = likely_pairs(work.cost, lowest, largest, work.weights, tails, heads)
+        used = likely_pairs(work.cost, lowest, ordinary, work.weights, tails, heads)
         _empty_pool(work, graph, used, scale, signed(2 * largest * scale))
         fill_forest(tails[:used], heads[:used], work.units, graph.flows)
         _complete_flow(work, graph, used, scale)
@@ -141,7 +145,7 @@ def solve_each(
 
         _tree_duals(work, basis)
         u, v, checks = plans.row_duals[k, :n], plans.col_duals[k, :m], np.empty((4, nodes))
-        count = _read_plan(matrix, work, graph, basis, flipped, unit, plans, k, checks)
+        count = _read_plan(matrix, work, graph, basis, flipped, unit, shift, plans, k, checks)
         sizes, errors, coarsest = checks[1, :count], checks[2, :count], 0.0 if integer else np.inf
         if count and within_rounding(checks[0, :count], sizes, errors, lowest, coarsest):
             _read_duals(work, flipped, shift, u, v)
@@ -215,6 +219,31 @@ def _copy_costs(matrix: np.ndarray, flipped: bool, work: _Work) -> tuple[float, 
         for j in range(m):
             cost[i, j] -= shift
     return lowest - shift, max(highest - shift, shift - lowest) or 1.0, shift
+
+
+@step
+def _cap_stand_ins(work: _Work, largest: float) -> tuple[float, float]:
+    """Lower costs that stand for "never", which would leave the rest too few bits as integers.
+
+    Duals that hold for the lower costs hold for the true ones. Only a plan that pays one is lost.
+
+    Returns:
+        The largest size of an ordinary cost, and of any cost.
+    """
+    cost = work.cost.reshape(-1)
+    sizes = where_below(load(cost, 0, LANES), 0.0, 0.0, 0.0)
+    for at in range(0, len(cost), LANES):
+        values = load(cost, at, LANES)
+        sizes = greater(where_below(values, largest / 2, magnitude(values), 0.0), sizes)
+    ordinary = -least(sizes * -1.0)
+    cap = _HEADROOM * len(work.units) * ordinary
+    if not 0 < cap < largest / 2:
+        return largest, largest
+    if largest < cap * TIER_GAP:
+        return ordinary, largest
+    for at in range(len(cost)):
+        cost[at] = min(cost[at], cap) if cost[at] < np.inf else np.inf
+    return ordinary, cap
 
 
 @step
@@ -345,6 +374,7 @@ def _read_plan(
     basis: Basis,
     flipped: bool,
     unit: float,
+    shift: float,
     plans: PlanArrays,
     k: int,
     checks: np.ndarray,
@@ -354,7 +384,7 @@ def _read_plan(
     Returns:
         Their number, or zero if they do not move every member's weight.
     """
-    n, root, duals, count, gap = len(work.cost), len(work.duals), work.duals, 0, 0.0
+    root, duals, count, gap = len(work.duals), work.duals, 0, 0.0
     unmoved, total = checks[3], 0.0
     for node in range(root):
         unmoved[node], total = work.weights[node], total + work.weights[node]
@@ -369,14 +399,14 @@ def _read_plan(
         row, col = work.members[j if flipped else i], work.members[i if flipped else j]
         plans.rows[k, count], plans.cols[k, count] = row, col
         plans.masses[k, count], plans.costs[k, count] = mass, matrix[row, col]
-        cost = work.cost[i, j - n]
+        cost = matrix[row, col] - shift
         checks[0, count], checks[1, count] = abs(cost), max(abs(cost), abs(duals[i]), abs(duals[j]))
         checks[2, count] = cost - duals[j] - duals[i]
         count, gap = count + 1, gap + mass * checks[2, count]
     plans.gaps[k] = gap
     for node in range(root):
         # The leeway of a plan is OPTIMAL of one side's total. Half of it is left to the checker.
-        if not abs(unmoved[node]) <= OPTIMAL * total / 4:
+        if not (abs(unmoved[node]) <= OPTIMAL * total / 4 and duals[node] < np.inf):
             return 0
     return count
 
