@@ -132,12 +132,13 @@ def verify(
         raise InputError("give either the two sides x and y, or one matrix of costs.")
     x = cost if x is None else x
     with Run(threads, choose_device(device, x, y), None, progress, description="Checking") as run:
-        return _check(parse(x, y, metric, options, run, divisible), result, pairs, run)
+        return check_answer(parse(x, y, metric, options, run, divisible), result, pairs, run)
 
 
-def _check(
+def check_answer(
     problem: Problem, result: Matching | Plan, pairs: Sequence[Array] | np.ndarray | None, run: Run
 ) -> Verification:
+    """Do the work of ``verify`` on a problem that is already parsed."""
     if isinstance(result, Plan) and pairs is not None:
         if len(pairs) != 3:
             raise InputError("the pairs of a plan are three sequences: rows, columns and masses.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from matchless import frames
-from matchless.assignment.verify import Verification, _check
+from matchless.assignment.verify import Verification, check_answer
 from matchless.frames import Balance, Frame, Missing
 from matchless.frames.options import PerMember
 from matchless.runtime.checks import real_number
@@ -248,9 +248,9 @@ class Study:
         """Check the proof that the pairs are optimal against every pair, without the solver."""
         pairing = self.pairing
         with Run(threads, progress=progress, description="Checking") as run:
-            found = _check(*pairing.solved, (pairing.rows, pairing.cols), run)
+            found = check_answer(*pairing.solved, (pairing.rows, pairing.cols), run)
             for premise in pairing.premises:
-                if not (check := _check(*premise, None, run)):
+                if not (check := check_answer(*premise, None, run)):
                     found = replace(found, optimal=False, problems=found.problems + check.problems)
         return found
 

@@ -23,6 +23,8 @@ from matchless.runtime.rounding import ROUNDOFF, power_of_two, sampled_median
 # try arcs that it must then undo, and each further round costs a pass over the lists.
 _GROWTH = 2
 _MOST_GROWTH = 2**8  # The growth itself doubles up to this, while rounds place nothing more.
+# A whole flow in space gets a radius of this many times its worst error, so that it stays whole.
+_HEADROOM = 16
 _FEWEST_TIES = 16  # A smaller radius would be lost in rounding.
 _MOST_POLISHES = 8  # Rounds that only chase rounding. What they leave goes to the refinement.
 # The radius stays as it is if a rescan finds a column this much better, for this part of the rows.
@@ -98,18 +100,22 @@ class TrustRegion:
         if network.cost.integral:
             state.set_prices(np.ceil(state.prices), scan_columns=False)
         spatial = network.cost.low_dimensional and self.n < FEW_COLUMNS * network.shape[1]
-        growth, before, polishes = _GROWTH, np.inf, 0
+        growth, before, polishes, whole = _GROWTH, np.inf, 0, False
         for count in itertools.count():
             state.run.check()
             windows = self._windows()
-            row_duals, errors, misses = self._prove_rows(windows, radius)
+            row_duals, errors, misses = self._prove_rows(
+                windows, radius / _HEADROOM if whole else radius
+            )
             errors[errors <= state.tolerances(row_duals)] = 0
             unplaced = self._unplaced(windows)
             polishes += not (unplaced or misses >= 0)
             done = np.count_nonzero(errors) <= self.n * _ROUGH_ROWS * rough
             if not unplaced and (done or polishes > _MOST_POLISHES):
                 break
-            if count and not unplaced:
+            if whole := spatial and not unplaced:
+                radius = max(_HEADROOM * errors.max(), 0 if count else radius)
+            elif count and not unplaced:
                 radius = min(radius * _GROWTH, errors.max())
             elif count and misses <= self.n * _MANY_MISSES:
                 growth = min(2 * growth, _MOST_GROWTH) if unplaced >= before else _GROWTH
