@@ -13,7 +13,7 @@ from matchless.frames import Missing, Names, Tabular
 from matchless.frames.options import Calipers, Groups, PerMember
 from matchless.frames.sides import Sides
 from matchless.runtime.checks import real_number
-from matchless.runtime.devices import choose_device
+from matchless.runtime.devices import kernel_device
 from matchless.runtime.errors import InputError
 from matchless.runtime.run import Run
 from matchless.runtime.types import Array, Device, Matrix
@@ -75,7 +75,7 @@ def transport(
         >>> plan.to_sparse().toarray().tolist(), plan.total
         ([[2.0, 1.0], [0.0, 1.0]], 12.0)
     """
-    options, device = Options.among(locals()), choose_device(device, x, y, cost)
+    options, device = Options.among(locals()), kernel_device(device, x, y, cost)
     if (x is None) != (y is None) or (x is None) == (cost is None):
         raise InputError("give either the two sides x and y, or a matrix as cost=.")
     with Run(threads, device, time_limit, progress, distributed, "Moving", seed) as run:

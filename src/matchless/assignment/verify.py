@@ -22,7 +22,7 @@ from matchless.frames import Missing, Names, Tabular
 from matchless.frames.options import Calipers, Groups, PerMember
 from matchless.frames.sides import Sides
 from matchless.runtime.checks import real_array
-from matchless.runtime.devices import choose_device
+from matchless.runtime.devices import kernel_device
 from matchless.runtime.errors import InputError, InputTypeError, Option
 from matchless.runtime.rounding import (
     EQUAL,
@@ -131,7 +131,7 @@ def verify(
     if (x is None) == (cost is None) or (x is None and y is not None):
         raise InputError("give either the two sides x and y, or one matrix of costs.")
     x = cost if x is None else x
-    with Run(threads, choose_device(device, x, y), None, progress, description="Checking") as run:
+    with Run(threads, kernel_device(device, x, y), None, progress, description="Checking") as run:
         return check_answer(parse(x, y, metric, options, run, divisible), result, pairs, run)
 
 

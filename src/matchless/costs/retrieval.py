@@ -6,7 +6,7 @@ from matchless.costs.base import batches, doubled_to
 from matchless.costs.given import canonical_csr
 from matchless.costs.metrics import metric_cost
 from matchless.runtime.checks import whole_number
-from matchless.runtime.devices import choose_device
+from matchless.runtime.devices import kernel_device
 from matchless.runtime.errors import InputError
 from matchless.runtime.run import Run
 from matchless.runtime.types import Device, Matrix, Sparse
@@ -35,7 +35,7 @@ def top_k(
         >>> top_k([[1, 0]], [[1, 5], [3, 0], [2, 2]], k=2)
         (array([[1, 2]]), array([[3., 2.]]))
     """
-    k, device = whole_number(k, "k"), choose_device(device, queries, items)
+    k, device = whole_number(k, "k"), kernel_device(device, queries, items)
     cost = metric_cost(queries, items, "dot")
     n, m = cost.shape
     ids, scores = np.full((n, k), -1), np.full((n, k), -np.inf)

@@ -25,7 +25,7 @@ class Run(Workers):
 
     Args:
         threads: The most threads to use, or ``None`` for all cores.
-        device: A name from ``choose_device``.
+        device: A name from ``choose_device`` or ``kernel_device``.
         time_limit: Seconds from now after which ``check`` raises ``OutOfTime``. ``None`` and
             ``inf`` set no limit.
         progress: Whether to show a bar, or ``None`` to show it in a terminal.
