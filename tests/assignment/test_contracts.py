@@ -70,18 +70,15 @@ def test_a_constant_matrix_gives_the_identity_as_in_scipy(shape, value, maximize
 
 
 @pytest.mark.parametrize("goal", ["plain", "partial", "price", "free"])
-def test_a_batch_proves_what_it_calls_optimal(goal):
-    decided = []
+def test_a_batch_is_proved_despite_huge_costs(goal):
     for seed in seeds(40):
         _, matrix, options, leeway = draw(goal, seed)
         options = {k: v for k, v in options.items() if not k.startswith(("row_", "col_"))}
         options |= {"partial": True} if goal == "plain" and np.isinf(matrix).any() else {}
         (result,) = assign_batch([matrix], **options)
-        if result.optimal:
-            assert not can_improve(matrix, result, options, *leeway), seed
-            assert verify(result, matrix, **options), seed
-        decided.append(result.optimal)
-    assert np.mean(decided) > 0.7
+        assert result.optimal, seed
+        assert not can_improve(matrix, result, options, *leeway), seed
+        assert verify(result, matrix, **options), seed
 
 
 @pytest.mark.parametrize(
