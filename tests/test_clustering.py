@@ -74,6 +74,16 @@ def test_a_finished_fit_has_its_centres_at_the_means(seed):
     assert model.n_iter_ < 100
 
 
+@pytest.mark.parametrize(("given", "bounds"), [((), (900, 901)), ((700, 1001), (700, 1001))])
+def test_large_clusters_start_on_a_sample_and_end_exact(given, bounds):
+    points = uneven_blobs(2701)
+    model = BalancedKMeans(3, *given).fit(points)
+    sizes = np.bincount(model.labels_)
+    assert bounds[0] <= sizes.min() <= sizes.max() <= bounds[1]
+    priced = cdist(points, model.cluster_centers_, "sqeuclidean") + model.prices_
+    np.testing.assert_allclose(priced[np.arange(2701), model.labels_], priced.min(axis=1))
+
+
 def test_equal_points_and_empty_clusters():
     assert np.bincount(BalancedKMeans(3).fit_predict(np.ones((9, 2)))).tolist() == [3, 3, 3]
     model = BalancedKMeans(2, size_min=0, init=[[0], [100]]).fit([[0], [1], [2]])

@@ -26,9 +26,12 @@ from matchless.runtime.kernel import kernel
 from matchless.runtime.run import Run
 from matchless.runtime.types import Array, Device
 
-# k-means++ reads its points once for each centre, so it gets a sample: this many for each cluster,
-# and at least that many in all.
-_SEEDING_POINTS_A_CLUSTER = 100
+# A sample with this many points for each cluster places the centres roughly right.
+_SAMPLED_POINTS_A_CLUSTER = 100
+# Long moves of the centres make the dearest steps, so they are made on samples, each this many
+# times as large as the last.
+_SAMPLE_GROWTH = 8
+# k-means++ reads its points once for each centre, so it gets a sample too, of at least this many.
 _LEAST_SEEDING_POINTS = 20_000
 # A centre moves this many times the way to its cluster's mean. Any factor between 0 and 2 lowers
 # the inertia, and to overshoot gets past shallow optima at which Lloyd's own step would stop.
@@ -51,7 +54,8 @@ class BalancedKMeans(
             by at most one.
         init: ``"k-means++"``, ``"random"`` or the first centres, ``(n_clusters, n_features)``.
         n_init: How many starts to try. The one of least inertia is kept.
-        max_iter: The most times that the centres move, in each start.
+        max_iter: The most steps of each start. Large clusters are first fitted on samples, in up
+            to as many steps each.
         tol: Stop once the centres' squared moves add up to at most this part of the features' mean
             variance.
         random_state: Decides the starts.
@@ -66,7 +70,7 @@ class BalancedKMeans(
         inertia_: The sum of the points' squared distances to their centres.
         prices_: What is added to the squared distance to each centre, so that every point chooses
             its own cluster. A cluster in demand has a high price.
-        n_iter_: How many times the centres moved.
+        n_iter_: The number of steps on all the points.
 
     Example:
         >>> model = BalancedKMeans(2).fit([[0], [1], [2], [10]])
@@ -106,7 +110,7 @@ class BalancedKMeans(
             run.limit_libraries(),
         ):
             fits = (
-                self._descend(points, self._start(points, random), sizes, run, (done + 1) / starts)
+                self._fit_once(points, sizes, random, run, (done + 1) / starts)
                 for done in range(starts)
             )
             best, self.cluster_centers_, self.n_iter_ = min(fits, key=lambda fit: fit[0].total)
@@ -193,7 +197,7 @@ class BalancedKMeans(
         elif init == "random":
             return points[random.choice(len(points), k, replace=False)]
         elif init == "k-means++":
-            enough = max(_SEEDING_POINTS_A_CLUSTER * k, _LEAST_SEEDING_POINTS)
+            enough = max(_SAMPLED_POINTS_A_CLUSTER * k, _LEAST_SEEDING_POINTS)
             sample = points[random.permutation(len(points))[:enough]]
             return sample[kmeans_plusplus(sample - sample.mean(axis=0), k, random_state=random)[1]]
         raise InputError(
@@ -203,8 +207,28 @@ class BalancedKMeans(
             found=repr(init) if isinstance(init, str) else f"of shape {centres.shape}",
         )
 
+    def _fit_once(
+        self,
+        points: np.ndarray,
+        sizes: tuple[int, int],
+        random: np.random.RandomState,
+        run: Run,
+        goal: float,
+    ) -> tuple[Matching, np.ndarray, int]:
+        """Fit from one start: first on ever larger samples, and then on all the points."""
+        centres, count = self._start(points, random), len(points)
+        samples = [count]
+        while samples[0] >= _SAMPLE_GROWTH * _SAMPLED_POINTS_A_CLUSTER * self.n_clusters:
+            samples.insert(0, samples[0] // _SAMPLE_GROWTH)
+        order = random.permutation(count)
+        run.stage("Clustering", goal)
+        for some in samples[:-1]:
+            scaled = sizes[0] * some // count, -(-sizes[1] * some // count)
+            centres = self._descend(points[order[:some]], centres, scaled, run)[1]
+        return self._descend(points, centres, sizes, run)
+
     def _descend(
-        self, points: np.ndarray, centres: np.ndarray, sizes: tuple[int, int], run: Run, goal: float
+        self, points: np.ndarray, centres: np.ndarray, sizes: tuple[int, int], run: Run
     ) -> tuple[Matching, np.ndarray, int]:
         """Run Lloyd's algorithm. Return the last assignment, its centres, and the steps taken."""
 
@@ -220,7 +244,6 @@ class BalancedKMeans(
                 progress=False,
             )
 
-        run.stage("Clustering", goal)
         settled = real_number(self.tol, "tol", least=0) * points.var(axis=0).mean()
         assignment, stalled = assign(centres, None), False
         for steps in range(1, self.max_iter + 1):
@@ -236,7 +259,7 @@ class BalancedKMeans(
             stalled = assignment.total >= last.total or np.array_equal(assignment.cols, last.cols)
             if is_last or (stalled and is_plain):
                 break
-            run.advance(max(0.05, 1 / self.max_iter))
+            run.advance(0.02)
         return assignment, centres, steps
 
 
