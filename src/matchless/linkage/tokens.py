@@ -133,7 +133,7 @@ def _sum_shared(
                 spread[tokens[at]] = weights[tokens[at]]
         total = 0.0
         for at in range(unsigned(starts[j]), unsigned(starts[j + 1])):
-            total += spread[unsigned(tokens[at])]
+            total += float(spread[unsigned(tokens[at])])
         totals[pair] = total
         if pair + 1 < len(first) and first[pair + 1] != i:
             for at in range(starts[i], starts[i + 1]):
