@@ -117,3 +117,10 @@ def test_the_padding_of_blocks_is_no_free_pair():
     assert assign(cost).total == 30
     with pytest.raises(ValueError, match="BSR"):
         assign(cost.tobsr((2, 2)))
+
+
+def test_rows_on_scattered_scales_are_spared_the_auction(monkeypatch):
+    random = np.random.default_rng(0)
+    matrix = random.random((3000, 3000)) * 10 ** random.uniform(-6, 6, (3000, 1))
+    monkeypatch.delattr("matchless.assignment.search._search_level")
+    assert verify(assign(matrix), matrix)

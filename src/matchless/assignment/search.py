@@ -194,7 +194,7 @@ def _dense_patience(network: Network, merged: Network, sample: Probe) -> float:
         _DENSE_ENTRIES, _DENSE_SHRINK * math.prod(merged.shape)
     ):
         return 0
-    if sample.scattered and not sample.tied and merged is network:
+    if sample.scattered and not sample.tied and merged.shape == network.shape:
         return _SCATTERED_PATIENCE
     return min(_TIED_READS / size, _TIED_PATIENCE) if sample.tied or sample.scattered else 0
 

@@ -92,7 +92,7 @@ def metric_cost(
     if metric == "cosine":
         x, y = _unit(x, "x"), _unit(y, "y")
     elif metric == "haversine":
-        x, y = _on_sphere(x, "x"), _on_sphere(y, "y")
+        x, y = on_sphere(x, "x"), on_sphere(y, "y")
     elif metric == "mahalanobis":
         x, y = _whiten(x, y, covariance)
     return VectorCost(x, y, formula, limits)
@@ -147,7 +147,7 @@ def _unit(points: np.ndarray, name: str) -> np.ndarray:
     return points
 
 
-def _on_sphere(degrees: np.ndarray, name: str) -> np.ndarray:
+def on_sphere(degrees: np.ndarray, name: str) -> np.ndarray:
     """Return latitudes and longitudes as unit vectors, which have no poles and no date line."""
     if not len(degrees):
         return np.empty((0, 3))

@@ -105,7 +105,7 @@ def cluster(
 def _points(table: "Table", flags: ColumnFlags) -> tuple["np.ndarray", "np.ndarray", list["Note"]]:
     """Return the coordinates of the complete rows, which rows those are, and notes for the user."""
     from matchless import frames
-    from matchless.costs.metrics import EARTH_RADIUS, _on_sphere
+    from matchless.costs.metrics import EARTH_RADIUS, on_sphere
     from matchless.files.problems.vectors import gather_vectors
     from matchless.frames.coordinates import column_shares
     from matchless.frames.selection import latitude_longitude
@@ -124,7 +124,7 @@ def _points(table: "Table", flags: ColumnFlags) -> tuple["np.ndarray", "np.ndarr
     (points,) = found.for_distance()
     if len(found.names) == 2 and (places := latitude_longitude(found.names)):
         notes.append(frames.Note("Latitude and longitude were measured on the globe, in km."))
-        return _on_sphere(points[:, places], table.label) * EARTH_RADIUS, is_used, notes
+        return on_sphere(points[:, places], table.label) * EARTH_RADIUS, is_used, notes
     shares = column_shares(points, points) if len(points) else points
     if shares.size > 1 and shares.max() > _DOMINANT:
         note = "{name!r} makes up {share:.0%} of the distance; see {option}."
