@@ -73,11 +73,10 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _buffer_output() -> None:
     """Undo ``PYTHONUNBUFFERED``, under which Python ignores a write that falls short."""
-    if isinstance(getattr(sys.stdout, "buffer", None), io.FileIO) and sys.stdout is sys.__stdout__:
-        stream = io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
-        sys.stdout = io.TextIOWrapper(
-            stream, sys.stdout.encoding, sys.stdout.errors, line_buffering=True
-        )
+    out = sys.__stdout__
+    if out is not None and out is sys.stdout and isinstance(out.buffer, io.FileIO):
+        stream = io.BufferedWriter(io.FileIO(out.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(stream, out.encoding, out.errors, line_buffering=True)
 
 
 def _flush_output() -> None:
