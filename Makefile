@@ -9,8 +9,9 @@ CORE_TESTS := $(addprefix tests/,runtime costs assignment frames files) \
 demo: .venv/product
 	$(BIN)/matchless demo
 
+# Two processes share the cores, so torch's threads must sleep while they wait, and not spin.
 test: lint wheel
-	$(BIN)/pytest --numprocesses 2
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2
 
 # The core's tests, under exactly the lower bounds in pyproject.toml. Torch is left out.
 oldest: .venv/oldest/installed

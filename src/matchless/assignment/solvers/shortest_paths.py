@@ -23,8 +23,9 @@ _MANY_SHORT, _SLOW_FALL = 16, 0.7
 _DRIFT = 16  # Prices are moved back to zero once they are this many times the costs.
 _MOST_RECENTRINGS, _EXACT_ROUNDS = 4, 8
 # Ties and near-ties make every search cross most of the graph. The searches therefore give way to
-# the simplex after this much work for each entry of the shortlists.
-_PATIENCE = 1000
+# the simplex after this much work for each entry of the shortlists. The change sets the search
+# back, so a small network gets up to the second figure, as long as that takes only a few seconds.
+_PATIENCE, _MOST_PATIENCE, _FEW_SECONDS = 1000, 4000, 1_400_000_000
 
 
 def shortest_paths(
@@ -46,7 +47,8 @@ def shortest_paths(
     state.prices = -col_duals
     limits = np.repeat([row_limit, network.cols.dual_limit], network.shape)
     radius = max(power_of_two(depth * _FIRST_RADIUS), float(integral))
-    overshoot, most_work = max(overshoot, float(integral)), _PATIENCE * int(lists.arcs.counts.sum())
+    overshoot, entries = max(overshoot, float(integral)), int(lists.arcs.counts.sum())
+    most_work = max(_PATIENCE * entries, min(_MOST_PATIENCE * entries, _FEW_SECONDS))
 
     def unsettled() -> np.ndarray:
         return (paths.rooms > 0) & (paths.duals < limits)
