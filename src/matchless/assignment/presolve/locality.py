@@ -12,7 +12,7 @@ from matchless.runtime.kernel import kernel
 
 # These were set on the `sparse` benchmark.
 _CACHED_ARCS = 2**19  # Smaller graphs fit in the cache as they are.
-_WIDEST_FRONT = 1 / 16  # If this part of the columns waits at once, no order keeps neighbours near.
+_WIDEST_FRONT = 1 / 64  # If this part of the columns waits at once, no order keeps neighbours near.
 
 
 def in_local_order(part: Part) -> Part:

@@ -48,7 +48,9 @@ def shortest_paths(
     limits = np.repeat([row_limit, network.cols.dual_limit], network.shape)
     radius = max(power_of_two(depth * _FIRST_RADIUS), float(integral))
     overshoot, entries = max(overshoot, float(integral)), int(lists.arcs.counts.sum())
-    most_work = max(_PATIENCE * entries, min(_MOST_PATIENCE * entries, _FEW_SECONDS))
+    most_work = max(
+        _PATIENCE * entries, 0 if rough else min(_MOST_PATIENCE * entries, _FEW_SECONDS)
+    )
 
     def unsettled() -> np.ndarray:
         return (paths.rooms > 0) & (paths.duals < limits)
