@@ -19,7 +19,8 @@ class Run:
     failure: str = ""
 
     def __str__(self):
-        return self.failure or f"{self.seconds:.3g} s, {self.peak_mb:,.0f} MB"
+        memory = "" if math.isnan(self.peak_mb) else f", {self.peak_mb:,.0f} MB"
+        return self.failure or f"{self.seconds:.3g} s{memory}"
 
 
 def peak_mb():

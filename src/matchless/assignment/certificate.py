@@ -25,6 +25,7 @@ from matchless.runtime.rounding import (
     TIER_GAP,
     distil,
     sampled_median,
+    weighted_sum,
 )
 from matchless.runtime.run import OutOfTime, Run
 
@@ -239,12 +240,12 @@ class Audit:
         too_low = np.where(self.can_add > 0, np.maximum(-above[1], 0), 0)
         pair_errors = np.maximum(pair_errors, 0)
         with np.errstate(over="ignore"):
-            gap = pair_errors @ flow.amounts + too_high @ self.can_drop + too_low @ self.can_add
-            tolerance = tolerances.pairs @ flow.amounts
-            tolerance += tolerances.members[:n] @ np.minimum(
-                self.can_add[:n], self.capacity[n:].sum()
-            )
-        return Judgement(float(gap), float(tolerance), pair_errors, np.maximum(too_high, too_low))
+            gap = weighted_sum(pair_errors, flow.amounts)
+            gap += weighted_sum(too_high, self.can_drop) + weighted_sum(too_low, self.can_add)
+            rooms = np.minimum(self.can_add[:n], self.capacity[n:].sum())
+            tolerance = weighted_sum(tolerances.pairs, flow.amounts)
+            tolerance += weighted_sum(tolerances.members[:n], rooms)
+        return Judgement(gap, tolerance, pair_errors, np.maximum(too_high, too_low))
 
     def suits_levels(self, row_levels: np.ndarray, col_levels: np.ndarray) -> bool:
         """Return whether the loads are those that the levels prove to be the best possible.

@@ -11,6 +11,7 @@ from matchless.assignment.network import Flow, fill_in_order, north_west, sum_by
 from matchless.assignment.presolve.groups import Part, split_groups
 from matchless.assignment.problem import Problem
 from matchless.runtime.kernel import kernel
+from matchless.runtime.rounding import weighted_sum
 from matchless.runtime.run import OutOfTime, Run
 
 GRACE = 0.5  # The seconds past a time limit that may go into a greedy matching.
@@ -93,7 +94,7 @@ def _objective(problem: Problem, flow: Flow) -> tuple[float, ...]:
             .cumsum()[: constraints.rounds]
             .tolist()
         )
-    return missing, *counts, (flow.costs - problem.price) @ flow.amounts
+    return missing, *counts, weighted_sum(flow.costs - problem.price, flow.amounts)
 
 
 def _within_capacity(flow: Flow, constraints: Constraints) -> Flow:

@@ -30,6 +30,7 @@ from matchless.runtime.rounding import (
     ROUNDOFF,
     exact_total,
     sampled_median,
+    weighted_sum,
 )
 from matchless.runtime.run import Run
 from matchless.runtime.types import Array, Device, Matrix
@@ -248,9 +249,9 @@ def _misreported(
             f"row {flow.rows[at]} and column {flow.cols[at]} "
             f"cost {costs[at]}, not {result.costs[at]}."
         )
-    elif result.total != total and not abs(
-        result.total - total
-    ) <= slack @ flow.amounts * isinstance(total, float):
+    elif result.total != total and not abs(result.total - total) <= weighted_sum(
+        slack, flow.amounts
+    ) * isinstance(total, float):
         problems.append(f"the total is {total}, not {result.total}.")
     if isinstance(result, Matching):
         loads = flow.loads(len(result.row_duals), len(result.col_duals))

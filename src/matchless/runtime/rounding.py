@@ -89,3 +89,8 @@ def distil(terms: np.ndarray) -> np.ndarray:
         if np.array_equal(before, terms):
             break
     return terms[np.r_[True, terms[1:].any(1)]]
+
+
+def weighted_sum(values: np.ndarray, weights: np.ndarray) -> float:
+    """Return a dot product without BLAS, whose threads would spin afterwards and slow the scans."""
+    return float(np.einsum("i,i", values, weights))

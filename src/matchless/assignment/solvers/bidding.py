@@ -97,7 +97,7 @@ def run_bidding(
     held = np.zeros(len(lists.cols) if bidders.unit_arcs else 0, bool)
     counters = np.zeros(6, np.int64)
     reads = np.sqrt(np.minimum(supply, lists.counts))
-    budget = int(phase.effort * (lists.counts + _OVERHEAD) @ reads)
+    budget = int(phase.effort * ((lists.counts + _OVERHEAD) * reads).sum())
     while True:
         size = 2 * len(flow.rows) + n + m + 2 * longest
         pool, columns = np.empty(size, _BID), np.empty(m, _COLUMN)

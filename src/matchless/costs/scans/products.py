@@ -162,7 +162,7 @@ class ProductScan:
     def scan(
         self, rows: np.ndarray, prices: np.ndarray, k: int, run: Run, tie: float
     ) -> tuple[np.ndarray, ...] | None:
-        """Return columns, rough costs and bounds, or ``None`` if the limit_and_root do not fit."""
+        """Return columns, rough costs and bounds, or ``None`` if the numbers do not fit."""
         left, right, formula = self.left, self.right, self.formula
         root = formula.factor if formula.kind == EUCLIDEAN else 0.0
         unit = math.sqrt(self.unit) if root else self.unit
