@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 CORE_TESTS := $(addprefix tests/,runtime costs assignment frames files) \
 	$(addprefix tests/cli/test_,matching_commands.py transport_command.py table_flags.py)
 
-.PHONY: demo test oldest lint wheel benchmark
+.PHONY: demo test oldest lint wheel docs benchmark
 
 demo: .venv/product
 	$(BIN)/matchless demo
@@ -23,6 +23,10 @@ lint: .venv/test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The manual as a site, in build/site. A broken link or anchor fails it. Ruff formats its signatures.
+docs: .venv/docs
+	PATH="$(BIN):$$PATH" mkdocs build
+
 wheel: .venv/product
 	$(BIN)/python tests/wheel_check.py
 
@@ -33,6 +37,10 @@ benchmark: .venv/peers
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --upgrade pip
 	$(INSTALL) --editable .
+	touch $@
+
+.venv/docs: .venv/product
+	$(INSTALL) --group docs
 	touch $@
 
 .venv/test: .venv/product

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from matchless.shapes import align as align
     from matchless.study import match_study as match_study
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "InfeasibleError": "assignment.result",
