@@ -14,7 +14,7 @@ from matchless.automata.model.sequences import SequenceModel
 from matchless.automata.model.settings import MODES, Settings
 from matchless.automata.spectral.bases import SIZED, check_basis, select_basis
 from matchless.automata.spectral.recovery import recover
-from matchless.runtime.checks import real_number, whole_number
+from matchless.runtime.checks import one_of, real_number, whole_number
 from matchless.runtime.errors import InputError, Option
 from matchless.runtime.run import Run
 
@@ -99,13 +99,7 @@ class Sample:
         states: int,
     ) -> Settings:
         """Check the caller's choices, and fill in the mode's defaults."""
-        if mode not in MODES:
-            raise InputError(
-                "{mode} must be one of {modes}, but is {value!r}.",
-                mode=Option("mode"),
-                modes=MODES,
-                value=mode,
-            )
+        one_of(mode, "mode", MODES)
         if max_length is None:
             max_length = self.default_length(mode)
         max_length = whole_number(max_length, "max_length", least=1 if mode == "windowed" else 3)

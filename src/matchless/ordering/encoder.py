@@ -8,9 +8,8 @@ from torch import Tensor, nn
 
 from matchless.ordering.base import Ordering
 from matchless.ordering.layer import PermutationOptimization
-from matchless.runtime.checks import whole_number
+from matchless.runtime.checks import one_of, whole_number
 from matchless.runtime.errors import InputError, Option
-from matchless.tensors.checks import one_of
 from matchless.tensors.precision import without_autocast
 
 # Sets up to this size are padded to one length, since a call costs more than their padding.

@@ -12,9 +12,8 @@ from matchless.ordering.base import Ordering, WideLinear, as_rows, check_finite
 from matchless.ordering.comparator import Comparator
 from matchless.ordering.cost import Lattice, inverse_norm
 from matchless.ordering.sinkhorn_knopp import LEAST_TOLERANCE, sinkhorn
-from matchless.runtime.checks import real_number, whole_number
+from matchless.runtime.checks import one_of, real_number, whole_number
 from matchless.runtime.errors import InputError, Option
-from matchless.tensors.checks import one_of
 from matchless.tensors.precision import in_float64, like, undo_autocast, widen, without_autocast
 
 # One float32 matrix of this side takes 1 GiB, and training keeps several for each step.

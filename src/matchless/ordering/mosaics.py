@@ -6,9 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from matchless.ordering.layer import PermutationOptimization
-from matchless.runtime.checks import whole_number
+from matchless.runtime.checks import one_of, whole_number
 from matchless.runtime.errors import InputError, Option
-from matchless.tensors.checks import one_of
 
 Method = Literal["linassign", "po-u", "po-la"]
 METHODS: tuple[Method, ...] = get_args(Method)

@@ -21,12 +21,11 @@ from matchless.permutation.tensors import (
     multiply,
     torch_device,
 )
-from matchless.runtime.checks import finite_array, real_number, whole_number
+from matchless.runtime.checks import finite_array, one_of, real_number, whole_number
 from matchless.runtime.devices import choose_device
 from matchless.runtime.errors import InputError, Option
 from matchless.runtime.types import Array, Device
 from matchless.tensors.blocks import batch_shape, over_rows, take_rows
-from matchless.tensors.checks import one_of
 from matchless.tensors.precision import without_autocast
 from matchless.tensors.sparse import pair_products
 

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -73,3 +74,15 @@ def real_number(value: object, name: str, least: float = -math.inf) -> float:
     if float(value) < least:
         raise _refusal(InputError, name, f"at least {least:g}", value)
     return float(value)
+
+
+def one_of(value: object, name: str, choices: Collection[object]) -> None:
+    """Refuse a ``value`` of the option ``name`` that is not among ``choices``."""
+    if value not in tuple(choices):
+        listed = ", ".join(map(str, choices))
+        raise InputError(
+            "{option} must be one of {choices}, but is {value!r}.",
+            option=Option(name),
+            choices=listed,
+            value=value,
+        )

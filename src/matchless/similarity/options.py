@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from torch import nn
 
-from matchless.runtime.checks import real_number, whole_number
+from matchless.runtime.checks import one_of, real_number, whole_number
 from matchless.runtime.errors import InputError, InputTypeError, Option
 from matchless.runtime.types import Device
 from matchless.similarity.data.feedback import KINDS
@@ -122,25 +122,15 @@ class Options:
                     f"{name} must be IdTable(), Linear(), MLP() or a torch.nn.Module, "
                     f"but is {getattr(self, name)!r}."
                 )
-        _choose(self.dtype, "dtype", ("float32", "float64"))
+        one_of(self.dtype, "dtype", ("float32", "float64"))
         if self.values is not None:
-            _choose(self.values, "values", KINDS)
+            one_of(self.values, "values", KINDS)
         if self.loss is not None:
-            _choose(self.loss, "loss", tuple(LOSSES))
+            one_of(self.loss, "loss", LOSSES)
         if self.optimizer is not None and not hasattr(self.optimizer, "steps"):
-            _choose(self.optimizer, "optimizer", tuple(OPTIMIZERS))
+            one_of(self.optimizer, "optimizer", OPTIMIZERS)
         if self.graded and self.loss == "logistic":
             raise InputError(
                 "{graded} values need the squared loss; the logistic one takes signs.",
                 graded=Option("graded"),
             )
-
-
-def _choose(value: object, name: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise InputError(
-            "{option} must be one of {choices}, but is {value!r}.",
-            option=Option(name),
-            choices=", ".join(choices),
-            value=value,
-        )

@@ -13,8 +13,7 @@ from matchless.automata.counts.alphabet import Alphabet, Corpus, Marker, Sequenc
 from matchless.automata.counts.cuts import Cuts, find_cuts
 from matchless.automata.counts.rank import numeric_rank
 from matchless.automata.counts.substrings import Substrings, find_substrings
-from matchless.runtime.checks import finite_array, whole_number
-from matchless.runtime.errors import InputError, Option
+from matchless.runtime.checks import finite_array, one_of, whole_number
 
 STATISTICS = ("string", "prefix", "substring")
 
@@ -66,13 +65,7 @@ class Hankel:
                 do so for substrings only.
         """
         max_length = whole_number(max_length, "max_length", least=1)
-        if statistic not in STATISTICS:
-            raise InputError(
-                "{statistic} must be one of {statistics}, but is {value!r}.",
-                statistic=Option("statistic"),
-                statistics=STATISTICS,
-                value=statistic,
-            )
+        one_of(statistic, "statistic", STATISTICS)
         alphabet, corpus = Alphabet.read(sequences)
         markers = statistic == "substring" if markers is None else markers
         if markers:

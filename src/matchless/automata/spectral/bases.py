@@ -6,8 +6,8 @@ import numpy as np
 
 from matchless.assignment.presolve.maximum_matching import ordered_matching
 from matchless.automata.counts.hankel import Hankel
-from matchless.runtime.checks import whole_number
-from matchless.runtime.errors import InputError, Option
+from matchless.runtime.checks import one_of, whole_number
+from matchless.runtime.errors import InputError
 
 MATCHINGS = ("matching", "shifted-matching", "frequency-first")
 SIZED = ("most-frequent", "highest-norm", "random-cuts")
@@ -23,13 +23,7 @@ class Basis(NamedTuple):
 
 def check_basis(method: str, size: int | None) -> int | None:
     """Return ``size`` as a plain integer, if ``method`` exists and the two go together."""
-    if method not in BASES:
-        raise InputError(
-            "{basis} must be one of {bases}, but is {method!r}.",
-            basis=Option("basis"),
-            bases=", ".join(BASES),
-            method=method,
-        )
+    one_of(method, "basis", BASES)
     if size is None:
         if method == "length":
             raise InputError("the length basis needs a size: the length of its longest strings.")

@@ -11,7 +11,7 @@ from scipy import linalg, sparse
 
 from matchless.assignment.presolve.maximum_matching import maximum_matching, vertex_cover
 from matchless.automata.memory import reserve
-from matchless.runtime.errors import InputError, Option
+from matchless.runtime.checks import one_of
 from matchless.runtime.kernel import summing_kernel, unsigned
 from matchless.runtime.threads import Workers, spans
 
@@ -124,13 +124,7 @@ def leading_spectrum(
     a large r. Both work on squares, so they resolve values down to about 1e-7 of the greatest.
     ``"fast"`` is subspace iteration in float32, from the heaviest rows and columns of the cover.
     """
-    if method not in METHODS:
-        raise InputError(
-            "{svd} must be one of {methods}, but is {method!r}.",
-            svd=Option("svd"),
-            methods=METHODS,
-            method=method,
-        )
+    one_of(method, "svd", METHODS)
     left, right = cover_factors(matrix)
     rank, fast = left.shape[1], method == "fast"
     width = k + k // 8 + 16  # The last few columns of an iterated subspace converge slowly.

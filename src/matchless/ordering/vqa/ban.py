@@ -9,9 +9,8 @@ from torch.nn.utils.rnn import pack_padded_sequence
 
 from matchless.ordering.layer import PermutationOptimization
 from matchless.ordering.vqa.counter import Counter
-from matchless.runtime.checks import real_number
+from matchless.runtime.checks import one_of, real_number
 from matchless.runtime.errors import InputError
-from matchless.tensors.checks import one_of
 from matchless.tensors.precision import without_autocast
 
 Branch = Literal["none", "lstm", "ordered"]
