@@ -41,7 +41,8 @@ def check(problem, matrix, random, device, **options):
         with pytest.raises(InfeasibleError):
             transport(**options)
         return
-    plan = transport(**options)
+    # A time limit keeps a small matrix on the general route.
+    plan = transport(**options, time_limit=np.inf)
     assert plan.total == pytest.approx(expected[1], rel=1e-6, abs=1e-6)
     assert plan.masses.sum() == pytest.approx(expected[0][0] if expected[0] else 1, abs=1e-7)
     assert plan.optimal
@@ -68,6 +69,23 @@ def test_matrices(seed, device):
         else sparse.coo_array((entries[allowed], np.nonzero(allowed)), shape)
     )
     check({"cost": given}, np.where(allowed, entries, np.inf), random, device)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_small_matrix_skips_the_general_route_and_gets_its_answer(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    n, m = random.integers(1, 40, 2)
+    cost = random.normal(size=(n, m)) if seed % 2 else random.integers(-2, 3, (n, m))
+    options = {"cost": cost, "a": 3 * draw_weights(random, n), "normalize": True}
+    general = transport(**options, time_limit=np.inf)
+
+    monkeypatch.setattr("matchless.assignment.transport.solve", None)
+    plan = transport(**options)
+    assert plan.total == pytest.approx(general.total, abs=1e-12)
+    assert plan.costs.dtype == general.costs.dtype
+    assert verify(plan, **options).problems == ()
+    with pytest.raises(ValueError, match="add up to"):
+        transport(cost=cost, a=options["a"])
 
 
 @pytest.mark.parametrize("seed", SEEDS)

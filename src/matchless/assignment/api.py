@@ -53,50 +53,57 @@ def match(
     The result calls the rows of ``x`` *rows*, and those of ``y`` *columns*.
 
     Args:
-        x: ``(n, d)``: a list, array, data frame, tensor or SciPy sparse matrix. ``(n,)`` is one
-            number for each item.
-        y: ``(m, d)``. The columns of two frames, or mappings of columns, meet by name. They may
-            hold numbers, truth values, dates and categories; see docs/tables.md.
+        x: The first set, ``(n, d)``: a list, array, data frame, tensor or SciPy sparse matrix. The
+            shape ``(n,)`` gives one number for each item.
+        y: The second set, ``(m, d)``. The columns of two data frames, or of two mappings, are lined
+            up by name. They may hold numbers, truth values, dates and categories.
         metric: ``"sqeuclidean"``, ``"euclidean"``, ``"cosine"`` (1 − cos), ``"dot"`` (−x·y),
             ``"cityblock"``, ``"mahalanobis"`` or ``"haversine"`` (kilometres between latitudes and
             longitudes in degrees); or a function that takes some rows of ``x`` and some of ``y``
             and returns their block of costs. It is called from several threads. The default is
             ``"sqeuclidean"``, or ``"haversine"`` for columns named latitude and longitude.
-        maximize: Seek the greatest total.
+        maximize: Seek the greatest total instead of the least.
         partial: Make as many pairs as possible, and among those the cheapest. Otherwise the side
             with less capacity must be filled.
-        max_cost: Forbid dearer pairs. Like ``groups`` and ``calipers``, it implies ``partial``
-            unless ``unmatched_cost`` is given.
-        min_score: The same under ``maximize``: forbid pairs with a lower score.
-        unmatched_cost: Minimise the sum of ``cost - unmatched_cost`` over the pairs made, or under
-            ``maximize`` maximise it.
-        row_capacity: The most partners of each row, as one number or ``n``. A pair is made once.
-        col_capacity: The same for columns.
-        row_minimum: The fewest partners of each row, as one number or ``n``.
-        col_minimum: The same for columns.
+        max_cost: Forbid the pairs that cost more than this. It implies ``partial``, unless
+            ``unmatched_cost`` is given.
+        min_score: Under ``maximize``, forbid the pairs that score less than this. It implies
+            ``partial`` in the same way.
+        unmatched_cost: Make only the pairs that are worth this price: minimise the sum of ``cost -
+            unmatched_cost`` over the pairs made, or under ``maximize`` maximise it.
+        row_capacity: The most partners of each row, as one number or one for each. No pair is made
+            twice.
+        col_capacity: The most partners of each column.
+        row_minimum: The fewest partners of each row, as one number or one for each.
+        col_minimum: The fewest partners of each column.
         ratio: Up to this many partners for each row, in rounds: as many rows as possible get one,
-            then as many as possible two, and so on. Among those matchings, the cheapest.
-        groups: Names of columns, or the labels of the rows and of the columns. Only equal labels
-            may pair.
-        missing: Whether a missing value in a column that is used is an ``"error"``, or makes the
-            solver ``"skip"`` its row.
-        calipers: The largest difference allowed: ``{column: width}`` by position or name, or a
-            list of ``(x values, y values, width)``. A width is a number, ``"0.2sd"``, or a range of
-            y less x such as ``(0, 30)``. Dates differ in days.
-        columns: The coordinates, by name or position. By default, all without another job.
-        exclude: Columns that are no coordinates.
-        categories: Coordinates whose numbers are only codes.
-        standardize: Give each coordinate mean 0 and deviation 1 over both sides together.
-        covariance: For ``"mahalanobis"``. By default it is pooled within the two sides.
-        warm_start: An earlier result of the same shape, for data that moved a little.
-        seed: Break ties between equally good matchings at random. Without it they are broken in a
+            then as many as possible two, and so on. Among those matchings, the cheapest is chosen.
+        groups: The names of columns, or a pair of the rows' labels and the columns' labels. Only
+            equal labels may pair. It implies ``partial``, as ``max_cost`` does.
+        missing: With ``"error"``, a missing value in a column that is used is an error. With
+            ``"skip"``, its row stays unmatched.
+        calipers: The largest difference allowed within a pair: ``{column: width}`` by position or
+            name, or a list of ``(x values, y values, width)``. A width is a number, ``"0.2sd"``, or
+            a range of y less x such as ``(0, 30)``. Dates differ in days. It implies ``partial``,
+            as ``max_cost`` does.
+        covariance: The covariance matrix for ``"mahalanobis"``. By default it is pooled within the
+            two sides.
+        columns: The columns that are coordinates, by name or position. The default is all but those
+            that hold groups, capacities, minimums or weights.
+        exclude: Columns to leave out of the coordinates.
+        categories: Coordinates whose numbers are only codes of categories.
+        standardize: Give each coordinate a mean of 0 and a standard deviation of 1 over both sides
+            together.
+        warm_start: An earlier result of the same shape. It saves time if the data has moved only a
+            little.
+        seed: Break ties between equally good answers at random. Without it they are broken in a
             fixed way, which follows the order of the input.
-        device: ``"cpu"`` or ``"cuda"``. By default, where the inputs are.
-        threads: The most threads to use. The answer does not depend on it.
-        time_limit: Seconds after which the best matching so far is returned, with its ``gap``.
-        progress: Whether long work shows a bar. By default it does in a terminal.
-        distributed: Share the scans between the ranks of ``torch.distributed``, which must all
-            make the same call.
+        device: ``"cpu"`` or ``"cuda"``. The default is where the inputs are.
+        threads: The most threads to use, by default all cores. The answer does not depend on it.
+        time_limit: The seconds after which the best answer so far is returned, with its ``gap``.
+        progress: Whether long work shows a progress bar. By default it does in a terminal.
+        distributed: Share the work between the ranks of ``torch.distributed``, which must all make
+            the same call.
 
     Raises:
         InfeasibleError: If the side that must be filled cannot be, or a minimum cannot be met.
@@ -111,7 +118,7 @@ def match(
         and calipers is covariance is columns is exclude is categories is None
         and warm_start is seed is time_limit is None
         and not standardize
-        and _runs_plainly(missing, device, threads, progress, distributed)
+        and runs_plainly(missing, device, threads, progress, distributed)
     ):
         rules = rules_of(maximize, partial, max_cost, min_score, unmatched_cost)
         if small := match_small(x, y, "sqeuclidean" if metric is None else metric, rules):
@@ -148,14 +155,42 @@ def assign(
 ) -> Matching:
     """Pair the rows of a cost matrix with its columns at the least total cost.
 
-    The matrix is read in place, so it may be a memory map. Integer costs are solved exactly.
+    This is the linear assignment problem, which the Hungarian algorithm also solves. The matrix is
+    read in place, so it may be a memory map. Integer costs are solved exactly.
 
     Args:
-        cost: ``(n, m)``, dense or SciPy sparse. ``inf`` or an absent entry forbids a pair, and a
-            stored zero is a cost.
-        maximize: Seek the greatest total. Then ``-inf`` forbids.
-
-    The other arguments are those of ``match``.
+        cost: The costs, ``(n, m)``, dense or SciPy sparse. ``inf`` or an absent entry forbids a
+            pair, and a stored zero is a cost.
+        maximize: Seek the greatest total instead of the least. Then ``-inf`` forbids a pair.
+        partial: Make as many pairs as possible, and among those the cheapest. Otherwise the side
+            with less capacity must be filled.
+        max_cost: Forbid the pairs that cost more than this. It implies ``partial``, unless
+            ``unmatched_cost`` is given.
+        min_score: Under ``maximize``, forbid the pairs that score less than this. It implies
+            ``partial`` in the same way.
+        unmatched_cost: Make only the pairs that are worth this price: minimise the sum of ``cost -
+            unmatched_cost`` over the pairs made, or under ``maximize`` maximise it.
+        row_capacity: The most partners of each row, as one number or one for each. No pair is made
+            twice.
+        col_capacity: The most partners of each column.
+        row_minimum: The fewest partners of each row, as one number or one for each.
+        col_minimum: The fewest partners of each column.
+        ratio: Up to this many partners for each row, in rounds: as many rows as possible get one,
+            then as many as possible two, and so on. Among those matchings, the cheapest is chosen.
+        groups: A pair of the rows' labels and the columns' labels. Only equal labels may pair. It
+            implies ``partial``, as ``max_cost`` does.
+        missing: With ``"error"``, a missing cost is an error. With ``"skip"``, its row stays
+            unmatched.
+        warm_start: An earlier result of the same shape. It saves time if the data has moved only a
+            little.
+        seed: Break ties between equally good answers at random. Without it they are broken in a
+            fixed way, which follows the order of the input.
+        device: ``"cpu"`` or ``"cuda"``. The default is where the inputs are.
+        threads: The most threads to use, by default all cores. The answer does not depend on it.
+        time_limit: The seconds after which the best answer so far is returned, with its ``gap``.
+        progress: Whether long work shows a progress bar. By default it does in a terminal.
+        distributed: Share the work between the ranks of ``torch.distributed``, which must all make
+            the same call.
 
     Raises:
         InfeasibleError: If the side that must be filled cannot be, or a minimum cannot be met.
@@ -167,7 +202,7 @@ def assign(
     if (
         row_capacity is col_capacity is row_minimum is col_minimum is ratio is groups is None
         and warm_start is seed is time_limit is None
-        and _runs_plainly(missing, device, threads, progress, distributed)
+        and runs_plainly(missing, device, threads, progress, distributed)
     ):
         rules = rules_of(maximize, partial, max_cost, min_score, unmatched_cost)
         if small := assign_small(cost, rules):
@@ -177,7 +212,7 @@ def assign(
         return cast(Matching, solve(parse(cost, None, None, options, run), warm_start, run))
 
 
-def _runs_plainly(
+def runs_plainly(
     missing: Missing, device: Device, threads: int | None, progress: bool | None, distributed: bool
 ) -> bool:
     """Return whether these options are valid, and ask nothing of a call that ends at once."""

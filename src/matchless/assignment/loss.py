@@ -97,12 +97,16 @@ def transport_loss(
     best plan and its duals are unique. Large sets are solved without their matrix.
 
     Args:
-        x, y, metric, reduction, threads: As for ``matching_loss``.
-        a: A weight for each point of ``x``: ``(b, n)``, or ``(n,)`` for every set. By default they
+        x: A batch of sets, ``(k, n, d)``, or one set, ``(n, d)``.
+        y: ``(k, m, d)`` or ``(m, d)``, on the same device.
+        a: A weight for each point of ``x``: ``(k, n)``, or ``(n,)`` for every set. By default they
             are equal, with a total of 1. A weight of zero leaves a point out.
         b: The same for ``y``. The totals must agree up to rounding. Since neither can change alone,
             the gradient of each side's weights is given a mean of zero.
+        metric: ``"sqeuclidean"``, ``"euclidean"``, ``"cityblock"``, ``"cosine"`` or ``"dot"``.
         normalize: First scale each side's weights to a total of 1, as a part of the graph.
+        reduction: ``"mean"`` or ``"sum"`` over the batch, or ``"none"`` for one loss each.
+        threads: The most CPU threads for the transport.
 
     Example:
         >>> import torch

@@ -40,14 +40,17 @@ def emd(
     The plan has the type and the device of ``a``, or else of ``b`` or ``M``, but is never integer.
 
     Args:
-        a, b: The weights of the rows and of the columns. An empty list stands for equal weights.
+        a: The weights of the rows. An empty list stands for equal weights.
+        b: The weights of the columns, likewise.
         M: The costs, ``(n, m)``. A SciPy sparse matrix gives a sparse plan.
+        numItermax: Ignored, since the search always runs to the optimum.
         log: Also return a dictionary with ``cost``, the duals ``u`` and ``v``, ``warning`` and
             ``result_code``.
         center_dual: Shift the duals so that ``a @ u`` equals ``b @ v``.
+        numThreads: Ignored.
         check_marginals: Refuse totals that differ by more than 1.5e-6. In any case ``b`` is scaled
             to the total of ``a``.
-        numItermax, numThreads, potentials_init: Ignored. The search always runs to the optimum.
+        potentials_init: Ignored.
 
     Example:
         >>> emd([0.75, 0.25], [], [[0, 2], [2, 0]]).tolist()
@@ -78,11 +81,20 @@ def emd2(
     the result is the list ``[cost, log]``.
 
     Args:
-        b: As for ``emd``, or several histograms as columns, ``(m, k)``. The result is then a list.
-        return_matrix: Put the plan in the log, as ``G``.
+        a: The weights of the rows. An empty list stands for equal weights.
+        b: The weights of the columns, or several histograms as the columns of an ``(m, k)`` array.
+            The result is then a list.
+        M: The costs, ``(n, m)``, dense or SciPy sparse.
         processes: Ignored. Several histograms are solved on all cores.
-
-    The other arguments are those of ``emd``.
+        numItermax: Ignored, since the search always runs to the optimum.
+        log: Also return a dictionary with the duals ``u`` and ``v``, ``cost``, ``warning`` and
+            ``result_code``.
+        return_matrix: Put the plan in the log, as ``G``.
+        center_dual: Shift the duals so that ``a @ u`` equals ``b @ v``.
+        numThreads: Ignored.
+        check_marginals: Refuse totals that differ by more than 1.5e-6. In any case ``b`` is scaled
+            to the total of ``a``.
+        potentials_init: Ignored.
 
     Example:
         >>> emd2([0.75, 0.25], [], [[0, 2], [2, 0]])

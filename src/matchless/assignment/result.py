@@ -19,11 +19,13 @@ class Evidence:
     """What only some certificates need, beside their duals. docs/solver.md explains each.
 
     Attributes:
-        reason: Why the result is not optimal, as a sentence, or nothing if it is.
-        row_levels, col_levels: Under ``ratio``, the cuts which prove that no round can do better.
+        reason: Why the result is not optimal, as a sentence. It is empty if the result is optimal.
+        row_levels: Under ``ratio``, the round in which each row runs short.
+        col_levels: The same for the columns. Together they prove that no round can do better.
         dual_corrections: Where float64 cannot hold the duals finely enough, terms whose exact sum
             must be added to them: a row for each term, and a column for each row and then column.
-        skipped_rows, skipped_cols: The members that ``missing="skip"`` left without a partner.
+        skipped_rows: The rows that ``missing="skip"`` left without a partner.
+        skipped_cols: The columns that it left without one.
     """
 
     reason: str = ""
@@ -45,8 +47,8 @@ class Matching(Evidence):
         total: The sum of ``costs``.
         unmatched_rows: Rows with no partner at all.
         unmatched_cols: Columns with no partner at all.
-        row_duals: One value for each row. In a plain problem
-            ``row_duals[i] + col_duals[j] <= cost[i, j]``, with equality on the pairs made.
+        row_duals: One value for each row. In a plain problem ``row_duals[i] + col_duals[j] <=
+            cost[i, j]``, with equality on the pairs made.
         col_duals: One value for each column.
         gap: The objective less a proved lower bound, or ``inf`` without one.
         optimal: Whether each pair is proved right, within the rounding of its own costs. If not,
@@ -55,6 +57,9 @@ class Matching(Evidence):
             given, a price that the solver finds under ``partial``, and otherwise zero.
         cover_rows: Under ``partial``, the rows of a cut which proves that no matching is larger.
         cover_cols: The columns of that cut.
+        reason: Why the result is not optimal, as a sentence. It is empty if the result is optimal.
+        skipped_rows: The rows that ``missing="skip"`` left without a partner.
+        skipped_cols: The columns that it left without one.
     """
 
     rows: np.ndarray
@@ -76,15 +81,23 @@ class Matching(Evidence):
         return {"cost": self.costs}
 
     def to_frame(self, x: Tabular, y: Tabular | None = None) -> Frame:
-        """Return the pairs with both sides' labels and columns, in the kind of frame that ``x`` is.
+        """Return the pairs with both sides' labels and columns, in a frame of ``x``'s kind.
 
-        Without ``y``, ``x`` is the matrix of costs.
+        Args:
+            x: The first side or, without ``y``, the matrix of costs.
+            y: The second side.
         """
         shape = len(self.row_duals), len(self.col_duals)
         return result_frame(x, y, shape, self.rows, self.cols, self.pair_values())
 
     def balance(self, x: Tabular, y: Tabular, columns: Names | None = None) -> Frame:
-        """Return the standardized mean difference of ``columns``, before and after matching."""
+        """Return the standardized mean difference of ``columns``, before and after matching.
+
+        Args:
+            x: The first side.
+            y: The second side.
+            columns: The columns to compare, by default all.
+        """
         return balance_frame(
             x, y, columns, self.rows, self.cols, (self.skipped_rows, self.skipped_cols)
         )
@@ -102,15 +115,22 @@ class Plan(Evidence):
     """A sparse transport plan, sorted by row, and the evidence that it is optimal.
 
     Attributes:
-        rows, cols: The two ends of each pair that carries mass.
+        rows: The row of each pair that carries mass.
+        cols: The column of each such pair.
         masses: The mass on each pair.
         costs: What one unit of mass costs on each pair, in the caller's sign.
         total: The sum of ``masses * costs``.
-        row_duals, col_duals: Kantorovich's potentials. Where all mass moves,
-            ``row_duals[i] + col_duals[j] <= cost[i, j]``, with equality on the pairs in use.
-        gap, optimal: As on a ``Matching``.
+        row_duals: Kantorovich's potentials of the rows. Where all mass moves, ``row_duals[i] +
+            col_duals[j] <= cost[i, j]``, with equality on the pairs in use.
+        col_duals: The potentials of the columns.
+        gap: The objective less a proved lower bound, or ``inf`` without one.
+        optimal: Whether each pair is proved right, within the rounding of its own costs.
         pair_price: Where only some mass moves, what each unit earns in the certificate.
-        cover_rows, cover_cols: Under ``partial``, a cut which proves that no more can move.
+        cover_rows: Under ``partial``, the rows of a cut which proves that no more can move.
+        cover_cols: The columns of that cut.
+        reason: Why the result is not optimal, as a sentence. It is empty if the result is optimal.
+        skipped_rows: The rows that ``missing="skip"`` left without a partner.
+        skipped_cols: The columns that it left without one.
     """
 
     rows: np.ndarray
@@ -131,9 +151,11 @@ class Plan(Evidence):
         return {"mass": self.masses, "cost": self.costs}
 
     def to_frame(self, x: Tabular, y: Tabular | None = None) -> Frame:
-        """Return the pairs with both sides' labels and columns, in the kind of frame that ``x`` is.
+        """Return the pairs with both sides' labels and columns, in a frame of ``x``'s kind.
 
-        Without ``y``, ``x`` is the matrix of costs.
+        Args:
+            x: The first side or, without ``y``, the matrix of costs.
+            y: The second side.
         """
         shape = len(self.row_duals), len(self.col_duals)
         return result_frame(x, y, shape, self.rows, self.cols, self.pair_values())
@@ -156,10 +178,10 @@ class InfeasibleError(InputError):
     """Some members need more than the partners that they are allowed can give.
 
     Attributes:
+        rows: The rows of the conflict. One side's members need more partners than the other
+            side's, which are all that they are allowed, can give.
+        cols: The columns of the conflict.
         side: ``"rows"`` or ``"columns"``: the side that is in need.
-        rows: With ``cols``, a set on that side which needs more than it is allowed, and the
-            partners that it competes for.
-        cols: See ``rows``.
         option: The keyword that asks for too much, or ``None`` if it is that a side must be filled.
     """
 

@@ -24,6 +24,10 @@ def linear_sum_assignment(
     (``-inf`` with ``maximize``), and an invalid or infeasible matrix raises ``ValueError``. Among
     equally good assignments the choice may differ. Integers of 64 bits are not rounded.
 
+    Args:
+        cost_matrix: The cost of each pair, ``(n, m)``.
+        maximize: Seek the greatest total instead of the least.
+
     Example:
         >>> linear_sum_assignment([[7, 3], [1, 9], [4, 2]])
         (array([1, 2]), array([0, 1]))

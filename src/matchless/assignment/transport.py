@@ -4,19 +4,25 @@ from typing import Any, cast
 
 import numpy as np
 
+from matchless.assignment.api import runs_plainly
 from matchless.assignment.constraints import Options
 from matchless.assignment.problem import parse
 from matchless.assignment.result import Plan
+from matchless.assignment.small.transport import transport_small
 from matchless.assignment.solve import solve
+from matchless.assignment.weights import Weights
 from matchless.costs.metrics import Metric
 from matchless.frames import Missing, Names, Tabular
-from matchless.frames.options import Calipers, Groups, PerMember
+from matchless.frames.options import Calipers, Groups, PerMember, has_names
 from matchless.frames.sides import Sides
 from matchless.runtime.checks import real_number
 from matchless.runtime.devices import kernel_device
 from matchless.runtime.errors import InputError
 from matchless.runtime.run import Run
 from matchless.runtime.types import Array, Device, Matrix
+
+# Up to about this many entries, the kernel for small matrices is quicker than the general route.
+_SMALL_ENTRIES = 2**19
 
 
 def transport(
@@ -54,18 +60,50 @@ def transport(
     The answer is exact, has no cap on its steps, and needs memory linear in the two sides.
 
     Args:
-        x, y: The two sets of points, as for ``match``.
-        a, b: A weight for each point. By default they are equal, with a total of 1. The two totals
-            must agree up to rounding, unless one of the next three options is given.
-        metric: As for ``match``, and by default ``"sqeuclidean"``.
-        cost: In the place of points, a dense or sparse matrix of costs, as for ``assign``.
+        x: The points that the mass leaves, ``(n, d)``: a list, array, data frame, tensor or SciPy
+            sparse matrix.
+        y: The points at which it arrives, ``(m, d)``.
+        a: A weight for each point of ``x``, or the name of a column. By default the weights are
+            equal, with a total of 1.
+        b: The weights of ``y``. The two totals must agree up to rounding, unless ``normalize``,
+            ``partial`` or ``mass`` is given.
+        metric: What a unit of mass costs to move: ``"sqeuclidean"``, ``"euclidean"``, ``"cosine"``,
+            ``"dot"``, ``"cityblock"``, ``"mahalanobis"`` or ``"haversine"``, or a function of two
+            blocks of points. The default is ``"sqeuclidean"``, or ``"haversine"`` for columns named
+            latitude and longitude.
+        cost: A dense or sparse matrix of costs, in the place of ``x`` and ``y``. ``inf`` or an
+            absent entry forbids a pair.
         normalize: Scale each side's weights to a total of 1.
         partial: Move as much as possible: the smaller total, or less if pairs are forbidden.
         mass: Move exactly this much, from wherever to wherever is cheapest.
-        max_cost: Forbid dearer pairs. Like ``min_score``, ``groups`` and ``calipers``, it does not
-            imply ``partial``: mass that cannot move is an error unless that is given.
-
-    The other arguments are those of ``match``.
+        maximize: Seek the greatest total instead of the least.
+        max_cost: Forbid the pairs that cost more than this. Forbidding pairs never implies
+            ``partial`` here, so mass that cannot move is an error unless that is given.
+        min_score: Under ``maximize``, forbid the pairs that score less than this.
+        groups: The names of columns, or a pair of both sides' labels. Mass moves only between equal
+            labels.
+        missing: With ``"error"``, a missing value in a column that is used is an error. With
+            ``"skip"``, its row is left out.
+        calipers: The largest difference allowed within a pair: ``{column: width}``, or a list of
+            ``(x values, y values, width)``.
+        covariance: The covariance matrix for ``"mahalanobis"``. By default it is pooled within the
+            two sides.
+        columns: The columns that are coordinates, by name or position. The default is all but those
+            that hold groups, capacities, minimums or weights.
+        exclude: Columns to leave out of the coordinates.
+        categories: Coordinates whose numbers are only codes of categories.
+        standardize: Give each coordinate a mean of 0 and a standard deviation of 1 over both sides
+            together.
+        warm_start: An earlier result of the same shape. It saves time if the data has moved only a
+            little.
+        seed: Break ties between equally good answers at random. Without it they are broken in a
+            fixed way, which follows the order of the input.
+        device: ``"cpu"`` or ``"cuda"``. The default is where the inputs are.
+        threads: The most threads to use, by default all cores. The answer does not depend on it.
+        time_limit: The seconds after which the best answer so far is returned, with its ``gap``.
+        progress: Whether long work shows a progress bar. By default it does in a terminal.
+        distributed: Share the work between the ranks of ``torch.distributed``, which must all make
+            the same call.
 
     Raises:
         InfeasibleError: If the allowed pairs cannot carry the mass that must move.
@@ -78,9 +116,27 @@ def transport(
     options, device = Options.among(locals()), kernel_device(device, x, y, cost)
     if (x is None) != (y is None) or (x is None) == (cost is None):
         raise InputError("give either the two sides x and y, or a matrix as cost=.")
+    if (
+        metric is mass is max_cost is min_score is groups is calipers is covariance is None
+        and columns is exclude is categories is warm_start is seed is time_limit is None
+        and not (partial or maximize or standardize)
+        and runs_plainly(missing, device, threads, progress, distributed)
+        and (small := _small_plan(cost, options))
+    ):
+        return small
     with Run(threads, device, time_limit, progress, distributed, "Moving", seed) as run:
         problem = parse(cost if x is None else x, y, metric, options, run, divisible=True)
         return cast(Plan, solve(problem, warm_start, run))
+
+
+def _small_plan(cost: Matrix | Sides | None, options: Options) -> Plan | None:
+    """Return the optimum, if ``cost`` is a small plain array and the kernel can prove it."""
+    if type(cost) is not np.ndarray or cost.ndim != 2 or cost.dtype.kind not in "iuf":
+        return None
+    if not 0 < cost.size <= _SMALL_ENTRIES or has_names(options.a) or has_names(options.b):
+        return None
+    weights = Weights.check(options, (len(cost), cost.shape[1]))
+    return transport_small(cost, weights.a, weights.b)
 
 
 def wasserstein_distance(
@@ -100,9 +156,15 @@ def wasserstein_distance(
     SciPy's ``wasserstein_distance`` and ``wasserstein_distance_nd``.
 
     Args:
-        x, y: Points ``(n, d)`` and ``(m, d)``, or one number for each.
-        a, b: Their weights, by default equal.
-        p: The power, at least 1. In several dimensions, 1 and 2 are far quicker than the others.
+        x: The first set of points, ``(n, d)``, or one number for each.
+        y: The second set, ``(m, d)``.
+        a: The weights of ``x``, by default equal.
+        b: The weights of ``y``, by default equal.
+        p: The power, at least 1. With 1 this is the earth mover's distance. In several dimensions,
+            1 and 2 are far quicker than the others.
+        device: ``"cpu"`` or ``"cuda"``. The default is where the inputs are.
+        threads: The most threads to use, by default all cores. The answer does not depend on it.
+        progress: Whether long work shows a progress bar. By default it does in a terminal.
 
     Example:
         >>> wasserstein_distance([0, 1, 3], [5, 6, 8])

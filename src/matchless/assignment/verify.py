@@ -103,11 +103,44 @@ def verify(
     """Check that ``result`` is optimal, in one pass over all pairs and in linear memory.
 
     Call it as ``verify(result, x, y, ...)`` for vectors, or as ``verify(result, cost, ...)`` for
-    given costs, with the options of the call that made the result. The ``seed`` plays no part.
+    given costs, with the options of the call that made the result.
 
     Args:
-        pairs: The rows and the columns to check in the place of a matching's own, such as another
-            solver's answer. The result then only lends its duals. For a plan, the masses follow.
+        result: The matching or transport plan to check.
+        x: The first set of points or, without ``y``, the matrix of costs.
+        y: The second set of points.
+        metric: ``"sqeuclidean"``, ``"euclidean"``, ``"cosine"``, ``"dot"``, ``"cityblock"``,
+            ``"mahalanobis"`` or ``"haversine"``, or a function of two blocks of points.
+        cost: The matrix of costs, in the place of ``x`` and ``y``.
+        pairs: The rows and the columns to check in the place of the result's own, such as another
+            solver's answer. The result then only lends its duals. For a plan, the masses come
+            third.
+        maximize: Whether the greatest total was sought.
+        partial: Whether as many pairs, or as much mass, as possible was sought.
+        max_cost: The cost above which a pair is forbidden.
+        min_score: The score below which a pair is forbidden, under ``maximize``.
+        unmatched_cost: The price that a pair must be worth.
+        row_capacity: The most partners of each row.
+        col_capacity: The most partners of each column.
+        row_minimum: The fewest partners of each row.
+        col_minimum: The fewest partners of each column.
+        ratio: The most partners of each row, given in rounds.
+        groups: The names of columns, or both sides' labels, on which partners must agree.
+        missing: ``"error"``, or ``"skip"`` if rows that lack a value were left out.
+        calipers: The largest differences allowed within a pair.
+        covariance: The covariance matrix for ``"mahalanobis"``.
+        columns: The columns that are coordinates.
+        exclude: Columns to leave out of the coordinates.
+        categories: Coordinates whose numbers are only codes of categories.
+        standardize: Whether the coordinates were standardized.
+        a: For a plan, the weights of the rows.
+        b: For a plan, the weights of the columns.
+        mass: For a plan, the mass that had to move.
+        normalize: For a plan, whether each side's weights were scaled to a total of 1.
+        seed: Accepted so that one set of options serves both calls. It plays no part.
+        device: ``"cpu"`` or ``"cuda"``. The default is where the inputs are.
+        threads: The most threads to use, by default all cores. The answer does not depend on it.
+        progress: Whether long work shows a progress bar. By default it does in a terminal.
 
     Example:
         >>> from matchless import assign

@@ -20,6 +20,8 @@ def save_certificate(
     """Write every field of ``result`` atomically, to the last bit.
 
     Args:
+        result: The matching or transport plan.
+        path: The file to write, in the safetensors format.
         options: Numbers and texts that say which question it answers. They prove nothing.
     """
     arrays, plain = {}, {}
@@ -43,6 +45,7 @@ def load_certificate(
     """Return what ``save_certificate`` wrote.
 
     Args:
+        path: The file to read.
         shape: That of the problem which it must belong to.
         plan: Whether it must be a ``Plan``, or must be a ``Matching``.
     """

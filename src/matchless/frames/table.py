@@ -144,7 +144,12 @@ class Table:
         return part
 
     def text(self, name: str | int, *, allow_empty: bool = False) -> list[str]:
-        """Return a column as it was typed, less the spaces around each value."""
+        """Return a column as it was typed, less the spaces around each value.
+
+        Args:
+            name: The column's name or position.
+            allow_empty: Whether an empty cell is allowed. Otherwise it is an error.
+        """
         texts = self[name].text().tolist()
         if not allow_empty and "" in texts:
             raise InputError(f"{self[name].gap(texts.index(''))}.")
@@ -158,6 +163,10 @@ class Table:
         """Return columns as float64, of shape ``(len(self), len(names))``.
 
         A value that is missing, is not a number or could be read in two ways is an error.
+
+        Args:
+            names: The columns' names or positions.
+            allow_infinite: Whether infinity is allowed. Otherwise it is an error.
         """
         values = np.empty((len(names), len(self)))
         for target, name in zip(values, names, strict=True):

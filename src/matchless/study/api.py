@@ -58,10 +58,13 @@ def match_study(
 ) -> Study:
     """Match treated people to controls optimally, in memory that grows only with their number.
 
+    By default this is propensity score matching: each treated person gets one control, and the sum
+    of the differences in the logit of the score is the least possible.
+
     Args:
         data: A pandas, Polars or Arrow frame, a mapping of columns, or the path of a table.
-        treatment: A column of 0 and 1, no and yes, or the like. ``"arm=drug"`` names the value
-            that marks the treated.
+        treatment: A column of 0 and 1, no and yes, or the like. ``"arm=drug"`` names the value that
+            marks the treated.
         covariates: The columns to balance: numbers, dates, text or categories.
         method: ``"pairs"`` gives each treated person ``ratio`` controls. ``"full"`` puts everyone
             in a set of one treated person with controls, or one control with treated people.
@@ -72,7 +75,8 @@ def match_study(
             whom treated partners are then found, or with full matching everyone (``"ATE"``).
         ratio: Controls for each treated person. As many as possible get a first, then as many as
             possible a second, and so on. With ``max_controls``, it is their mean number.
-        min_controls, max_controls: Limits on the controls in a set. They let the ratio vary.
+        min_controls: The fewest controls in a set, where the ratio may vary.
+        max_controls: The most controls in a set. Giving it lets the ratio vary.
         max_treated: In full matching, the most treated people in a set.
         replace: Let a control serve in several sets.
         caliper: The largest difference in the score, in standard deviations of it over everyone.
@@ -88,7 +92,10 @@ def match_study(
         outcome: What ``effect`` and ``report`` compare. It has no part in the matching.
         missing: With ``"skip"``, people who lack a value are left unmatched, and are counted.
         seed: Breaks ties between equally good matchings at random.
-        device, threads, time_limit, progress: How to run, as in ``match``.
+        device: ``"cpu"``, the default, or ``"cuda"``.
+        threads: The most threads to use, by default all cores. The answer does not depend on it.
+        time_limit: The seconds after which the best matching so far is returned.
+        progress: Whether long work shows a progress bar. By default it does in a terminal.
 
     Example:
         >>> people = {"treat": [1, 1, 0, 0, 0], "age": [30, 50, 31, 48, 70], "y": [5, 9, 4, 6, 0]}

@@ -16,12 +16,14 @@ class Effect:
         outcome: The outcome's name.
         estimand: ``"ATT"``, ``"ATC"`` or ``"ATE"``, among those who were matched.
         estimate: ``treated_mean - control_mean``.
-        standard_error: Clustered by set, and also by person where someone is in several sets.
-            A single set gives NaN.
-        low, high: The ends of the confidence interval.
+        standard_error: Clustered by set, and also by person where someone is in several sets. A
+            single set gives NaN.
+        low: The lower end of the confidence interval.
+        high: Its upper end.
         level: Its coverage, such as 0.95.
         p_value: Two-sided, against no effect.
-        treated_mean, control_mean: The weighted means.
+        treated_mean: The weighted mean of the treated.
+        control_mean: The weighted mean of the controls.
         sets: The number of matched sets behind it.
         skipped: How many matched people were left out for want of the outcome.
     """

@@ -245,7 +245,12 @@ class Study:
         return estimate_effect(members, values, column.name, self.design.estimand, level, skipped)
 
     def verify(self, *, threads: int | None = None, progress: bool | None = None) -> Verification:
-        """Check the proof that the pairs are optimal against every pair, without the solver."""
+        """Check the proof that the pairs are optimal against every pair, without the solver.
+
+        Args:
+            threads: The most threads to use.
+            progress: Whether long work shows a progress bar. By default it does in a terminal.
+        """
         pairing = self.pairing
         with Run(threads, progress=progress, description="Checking") as run:
             found = check_answer(*pairing.solved, (pairing.rows, pairing.cols), run)
@@ -255,13 +260,21 @@ class Study:
         return found
 
     def plot(self, kind: Literal["both", "love", "overlap"] = "both") -> "Figure":
-        """Return a matplotlib figure of the balance (a love plot), the scores' overlap, or both."""
+        """Return a matplotlib figure of the balance (a love plot), the scores' overlap, or both.
+
+        Args:
+            kind: ``"love"`` for the balance, ``"overlap"`` for the scores, or ``"both"``.
+        """
         from matchless.plots.study import plot_study
 
         return plot_study(self, kind)
 
     def report(self, path: FilePath) -> None:
-        """Write the design, the tables and the plots as one self-contained HTML page."""
+        """Write the design, the tables and the plots as one self-contained HTML page.
+
+        Args:
+            path: The file to write, which is replaced atomically.
+        """
         from matchless.plots.study_report import write_report
 
         write_report(self, path)
