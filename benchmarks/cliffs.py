@@ -1,7 +1,6 @@
 """Everyday problems on which shortest paths alone turn quadratic.
 
-``CLIFFS[name](n)`` returns the arguments and the keywords of ``match``, or of ``assign`` where
-there is one argument.
+``CLIFFS[name](n)`` returns the arguments and the keywords of ``match``.
 """
 
 from functools import partial
@@ -45,21 +44,6 @@ def small_groups(n):
     return sides, {"groups": groups, "row_capacity": 2, "calipers": {0: 0.5}}
 
 
-def skewed_scores(n):
-    random = np.random.default_rng(0)
-    exponents = random.normal(size=(n, n)) + random.normal(size=n) + random.normal(size=(n, 1))
-    return (np.exp(3 * exponents),), {"maximize": True}
-
-
-def many_decades(n):
-    return (10 ** np.random.default_rng(0).uniform(-10, 10, (n, n)),), {}
-
-
-def scaled_rows(n):
-    random = np.random.default_rng(0)
-    return (random.random((n, n)) * 10 ** random.uniform(-6, 6, (n, 1)),), {}
-
-
 def places(n):
     """Places across a continent, on the sphere."""
     x, y = np.random.default_rng(0).uniform([35, -10], [60, 30], (2, n, 2))
@@ -83,9 +67,6 @@ CLIFFS = {
     "overlapping-euclidean": partial(overlapping, metric="euclidean"),
     "capacities-on-a-line": capacities_on_a_line,
     "small-groups": small_groups,
-    "skewed-scores": skewed_scores,
-    "many-decades": many_decades,
-    "scaled-rows": scaled_rows,
     "places": places,
     "places-by-chord": places_by_chord,
 }

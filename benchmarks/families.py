@@ -199,6 +199,22 @@ def machol_wien(n, data=None):
     return np.outer(np.arange(1.0, n + 1), np.arange(1.0, n + 1))
 
 
+def skewed_scores(n, data=None):
+    """Log-normal scores with an effect of each row and column, negated to make them costs."""
+    random = _random()
+    exponents = random.normal(size=(n, n)) + random.normal(size=n) + random.normal(size=(n, 1))
+    return -np.exp(3 * exponents)
+
+
+def many_decades(n, data=None):
+    return 10 ** _random().uniform(-10, 10, (n, n))
+
+
+def scaled_rows(n, data=None):
+    random = _random()
+    return random.random((n, n)) * 10 ** random.uniform(-6, 6, (n, 1))
+
+
 def differences(n, data=None):
     """``abs(i - j)`` as a view of one short array, so that it can pass 2^31 entries."""
     line = np.abs(np.arange(1 - n, n, dtype=np.float32))
@@ -274,6 +290,9 @@ FAMILIES = {
     "uniform-matrix": uniform_matrix,
     "rank-one": rank_one,
     "machol-wien": machol_wien,
+    "skewed-scores": skewed_scores,
+    "many-decades": many_decades,
+    "scaled-rows": scaled_rows,
     "differences": differences,
     "sparse-random": sparse_random,
     "sparse-neighbours": partial(sparse_neighbours, edges=20),

@@ -5,6 +5,7 @@ Making its matrix or its edges is part of a peer's work. Peers are imported only
 """
 
 import os
+import sys
 
 import numpy as np
 
@@ -68,16 +69,61 @@ def algorithm_1015(problem):
     )
 
 
-def pot(problem):
-    os.environ["POT_BACKEND_DISABLE_PYTORCH"] = "1"  # Or torch's memory is counted as POT's.
-    import ot
+def import_pot():
+    """Return POT without the optional libraries that it would load, whose memory is not its own."""
+    os.environ["POT_BACKEND_DISABLE_PYTORCH"] = "1"
+    hidden = {"sklearn", "networkx"} - set(sys.modules)
+    sys.modules.update(dict.fromkeys(hidden))
+    try:
+        import ot
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+    return ot
 
+
+def pot(problem):
+    ot = import_pot()
     cost = matrix_of(problem)
     n, m = cost.shape
     supply = np.ones(n)
     if n < m:  # One more row takes the spare columns.
         cost, supply = np.r_[cost, np.zeros((1, m))], np.r_[supply, m - n]
     return _by_row(ot.emd(supply, np.ones(m), cost, numItermax=2**62)[:n].argmax(1))
+
+
+def pot_lazy(points):
+    """POT's simplex without a matrix. It cannot leave columns spare at no cost."""
+    if not isinstance(points, Points) or len(points.x) != len(points.y):
+        raise NotImplementedError
+    x, y, metric = points.x.astype(np.float64), points.y.astype(np.float64), points.metric
+    if metric == "cosine":  # On the unit sphere, the squared distance is twice the cosine distance.
+        x, y = (side / np.linalg.norm(side, axis=1, keepdims=True) for side in (x, y))
+        metric = "sqeuclidean"
+    ones = np.ones(len(x))
+    return _pairs_of_plan(lazy_simplex(x, y, ones, ones, metric)["G"])
+
+
+def lazy_simplex(x, y, a, b, metric="sqeuclidean"):
+    """Return the log of POT's lazy solver, which holds no costs, but two bits for each pair."""
+    needed = len(x) * len(y) / 4
+    if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        raise MemoryError(f"it would take about {needed / 1e9:,.0f} GB")
+    return import_pot().lp.emd2_lazy(x, y, a, b, metric, numItermax=2**62, log=True)[1]
+
+
+def _pairs_of_plan(plan):
+    used = plan.data > 0.5
+    return plan.row[used], plan.col[used]
+
+
+def pot_sort(points):
+    """POT's `emd_1d`, for sides that each lie on a line, on the positions along those lines."""
+    x, y = points.x.astype(np.float64), points.y.astype(np.float64)
+    along_x, along_y = x[1] - x[0], y[1] - y[0]
+    along_y *= np.sign(along_x @ along_y)  # Only the order along each line matters.
+    ones = np.ones(len(x))
+    return _pairs_of_plan(import_pot().emd_1d(x @ along_x, y @ along_y, ones, ones, dense=False))
 
 
 def lapcpp(problem, **options):
@@ -192,6 +238,8 @@ DENSE = {
     "POT": pot,
     "SciPy": scipy_dense,
 }
+FROM_POINTS = {**DENSE, "POT lazy": pot_lazy}
+ON_A_LINE = {"POT's sort": pot_sort}
 WITH_OPTIONS = {"lapcpp": lapcpp, "OR-Tools": ortools}
 SPARSE = {"OR-Tools": ortools_assignment, "lapmod": lapmod, "SciPy": scipy_sparse}
 BATCH = {"lapcpp": lapcpp_batch, "SciPy": scipy_loop}

@@ -3,28 +3,28 @@
 import argparse
 import math
 import os
-import statistics
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from benchmarks.contest import NOT_APPLICABLE, contest, print_races
 from benchmarks.families import FAMILIES, OPTIONS, Points
-from benchmarks.harness import Run, measure, print_row
+from benchmarks.harness import Run, measure
 from benchmarks.peers import LIKELY_FASTEST, allowed, matrix_of
 
-OURS = "Matchless"
-_PEER_SETUP = 10  # Seconds. Some peers never end on some small problems.
+_PEER_SETUP = 30  # Seconds. Some peers never end on some small problems.
 _TOLERANCE = 1e-9  # Of the total.
 
 
-def parser(description, limit=60.0):
+def parser(description, limit=60.0, repeats=3):
     """Return a parser of the options that all assignment suites share."""
     options = argparse.ArgumentParser(description=description)
     add = options.add_argument
     add("--only", type=lambda names: names.split(","), metavar="NAMES", help="cases, with commas")
     add("--size", type=int, help="another size for every case")
-    add("--limit", type=float, default=limit, help="seconds for one run (default: %(default)s)")
+    add("--limit", type=float, default=limit, help="seconds for a peer (default: %(default)s)")
+    add("--repeats", type=int, default=repeats, help="calls of each solver (default: %(default)s)")
     add("--no-peers", action="store_true", help="run Matchless alone")
     add("--patient", action="store_true", help="let a peer go on after it has lost to another")
     add("--verify", action="store_true", help="check each certificate against every pair")
@@ -145,53 +145,39 @@ def _certified(run, problem, options, verify):
     return run
 
 
-def race(case, peers, settings, ours=solve, pairs_of=lambda answer: answer, repeats=5):
-    """Return the run of Matchless and of each peer, or ``None`` for want of data."""
+def _peer_run(solver, case, data, **limits):
+    run = measure(prepare, solver, case, data, 200, setup=_PEER_SETUP, **limits)
+    return Run(failure=NOT_APPLICABLE) if run.failure.startswith("NotImplemented") else run
+
+
+def race(case, peers, settings, ours=solve, pairs_of=lambda answer: answer):
+    """Return the runs of Matchless and of each peer, or ``None`` for want of data."""
     problem, options = replace(case, given=False).make(settings.data)
     if problem is None:
         return None
-    limit = settings.limit
-    run = measure(prepare, ours, case, settings.data, 2500, limit=limit, repeats=repeats)
-    runs = {OURS: _certified(run, problem, options, settings.verify)}
-    scores = {} if run.failure else {OURS: score(problem, options, pairs_of(run.value))}
+    scores = {}
+
+    def own_run(**limits):
+        run = measure(prepare, ours, case, settings.data, 2500, **limits)
+        run = _certified(run, problem, options, settings.verify)
+        return run if run.failure else replace(run, value=pairs_of(run.value))
+
+    def judged(runs):
+        for name, run in runs.items():
+            if name not in scores and not run.failure:
+                scores[name] = score(problem, options, run.value)
+        return _judged(runs, scores)
+
     first = LIKELY_FASTEST.get(case.option or case.family)
-    for name in sorted(peers, key=lambda name: name != first):
-        job = (prepare, peers[name], case, settings.data, 200)
-        run = measure(*job, limit=limit, repeats=repeats, setup=_PEER_SETUP)
-        runs[name] = Run(failure="cannot") if run.failure.startswith("NotImplemented") else run
-        if not run.failure:
-            scores[name] = score(problem, options, run.value)
-        if not settings.patient:
-            fastest = min(r.seconds for n, r in _judged(runs, scores).items() if n != OURS)
-            limit = min(settings.limit, max(fastest, 0.5))
-    return _judged(runs, scores)
+    entrants = {
+        name: partial(_peer_run, peers[name], case, settings.data)
+        for name in sorted(peers, key=lambda name: name != first)
+    }
+    return contest(own_run, entrants, settings, judged)
 
 
-def compare(cases, peers, settings, show=lambda run, case: run, **how):
+def compare(cases, peers, settings, show=lambda run, case: run, mean=True, **how):
     """Print a table of races and the geometric mean of the speed-ups. Return each case's runs."""
     peers = {} if settings.no_peers else peers
-    print_row("Case", OURS, *peers, *(["Speed-up"] if peers else []), header=True)
-    results, ratios, bounded = {}, [], False
-    for case in cases:
-        runs = race(case, peers, settings, **how)
-        if runs is None:
-            print_row(case, "needs --data")
-            continue
-        results[case] = runs
-        cells = [runs[name].failure or show(runs[name], case) for name in (OURS, *peers)]
-        fastest = min((runs[name].seconds for name in peers), default=math.inf)
-        stopped = fastest == math.inf and any(runs[name].failure[0] == ">" for name in peers)
-        ratio = (settings.limit if stopped else fastest) / runs[OURS].seconds
-        if 0 < ratio < math.inf:
-            ratios.append(ratio)
-            bounded |= stopped
-            cells.append(f"{'> ' * stopped}{ratio:.3g}×")
-        elif peers:
-            cells.append("none")
-        print_row(case, *cells)
-    if ratios:
-        mean = f"{'> ' * bounded}{statistics.geometric_mean(ratios):.3g}×"
-        print(f"\nAgainst the fastest correct peer, in {len(ratios)} of {len(results)} cases:")
-        print(f"{mean} in geometric mean, {min(ratios):.3g}× at least.")
-    print()
-    return results
+    races = ((case, race(case, peers, settings, **how)) for case in cases)
+    return print_races(races, bool(peers), show, mean) if cases else {}

@@ -70,6 +70,7 @@ def pictures(side, data=None):
 
 
 WEIGHTED = {
+    "line": partial(gaussian, d=1),
     "square": partial(cube, d=2),
     "cube": partial(cube, d=3),
     "gaussian-2d": partial(gaussian, d=2),

@@ -1,5 +1,7 @@
 """`assign_batch` on the CPU. The size is the number of problems."""
 
+from functools import partial
+
 import numpy as np
 
 from benchmarks import peers
@@ -16,10 +18,10 @@ CASES = [
 ]
 
 
-def together(costs):
+def together(costs, threads=None):
     from matchless import assign_batch
 
-    return assign_batch(costs).col_of_row
+    return assign_batch(costs, threads=threads).col_of_row
 
 
 def pairs_of(col_of_row):
@@ -36,15 +38,16 @@ def detr_steps(pictures=16, most_targets=48, steps=20):
         boxes = random.random((random.integers(most_targets + 1), 4))
         return cdist(random.random((queries, 4)), boxes, "cityblock").astype(np.float32)
 
-    print_row("Queries", "Matchless", "SciPy", "Speed-up", header=True)
+    print_row("Queries", "Matchless", "On one thread", "SciPy", "Speed-up", header=True)
     for queries in (100, 300, 900):
         batches = [([costs(queries) for _ in range(pictures)],) for _ in range(steps)]
-        own, other = seconds_each([together, peers.scipy_loop], batches)
-        print_row(queries, f"{1e6 * own:,.0f} µs", f"{1e6 * other:,.0f} µs", f"{other / own:.2g}×")
+        times = seconds_each([together, partial(together, threads=1), peers.scipy_loop], batches)
+        cells = (f"{1e6 * seconds:,.0f} µs" for seconds in times)
+        print_row(queries, *cells, f"{times[-1] / times[0]:.2g}×")
 
 
 def main(arguments):
-    options = parser(__doc__)
+    options = parser(__doc__, repeats=10)
     options.add_argument("--detr", action="store_true", help="time small ragged batches")
     settings = options.parse_args(arguments)
     if settings.detr:
@@ -57,5 +60,4 @@ def main(arguments):
         show=lambda run, case: f"{1e3 * run.seconds:.3g} ms, {run.peak_mb:,.0f} MB",
         ours=together,
         pairs_of=pairs_of,
-        repeats=10,
     )

@@ -1,9 +1,10 @@
-"""Few columns, scores in a caliper, ties, small groups and scattered scales."""
+"""Few columns, scores in a caliper, ties and small groups, without peers."""
 
 from functools import partial
 
 from benchmarks.cliffs import CLIFFS
-from benchmarks.harness import Run, measure, print_row
+from benchmarks.contest import contest, print_races
+from benchmarks.harness import measure
 from benchmarks.race import Case, chosen, parser
 
 CASES = [
@@ -15,39 +16,24 @@ CASES = [
     Case("places", 20_000),
     Case("places-by-chord", 20_000),
 ]
-MATRICES = [
-    Case(name, n) for name in ("skewed-scores", "many-decades", "scaled-rows") for n in (1000, 4000)
-]
 
 
 def ours(*problem, **options):
     import matchless
 
-    solve = matchless.match if len(problem) > 1 else matchless.assign
-    return solve(*problem, **options, progress=False).optimal
+    if not matchless.match(*problem, **options, progress=False).optimal:
+        raise RuntimeError("not proved optimal")
 
 
-def scipy(matrix, **options):
-    from scipy.optimize import linear_sum_assignment
-
-    return bool(linear_sum_assignment(matrix, **options))
-
-
-def prepare(solver, case):
-    for size in (min(case.size // 5, 4000), case.size):
-        problem, options = CLIFFS[case.family](size)
-        job = partial(solver, *problem, **options)
-        if size < case.size:
-            job()
-    return job
+def prepare(case):
+    problem, options = CLIFFS[case.family](min(case.size // 5, 4000))
+    ours(*problem, **options)
+    problem, options = CLIFFS[case.family](case.size)
+    return partial(ours, *problem, **options)
 
 
 def main(arguments):
-    settings = parser(__doc__).parse_args(arguments)
-    print_row("Case", "Matchless", "SciPy", header=True)
-    for case in chosen(CASES + MATRICES, settings):
-        solvers = [ours, scipy] if case in MATRICES and not settings.no_peers else [ours]
-        runs = [measure(prepare, each, case, limit=settings.limit, repeats=2) for each in solvers]
-        print_row(
-            case, *(Run(failure="not optimal") if run.value is False else run for run in runs)
-        )
+    settings = parser(__doc__, repeats=1).parse_args(arguments)
+    cases = chosen(CASES, settings)
+    races = ((case, contest(partial(measure, prepare, case), {}, settings)) for case in cases)
+    print_races(races, with_peers=False)

@@ -8,4 +8,4 @@ NAMES = ["uniform-2d", "uniform-3d", "clusters-2d", "disjoint-euclidean", "rooms
 
 def main(arguments):
     settings = parser(__doc__).parse_args(arguments)
-    compare(chosen([Case(name, 10_000) for name in NAMES], settings), peers.DENSE, settings)
+    compare(chosen([Case(name, 10_000) for name in NAMES], settings), peers.FROM_POINTS, settings)

@@ -72,17 +72,19 @@ def main(arguments):
     def cell(own, other):
         return f"{1e3 * own:.3g} ms, {other / own:.1f}×"
 
-    print("Each cell has our time, and POT's over ours.\n")
-    print_row("Kind", *settings.sizes, *["Batch"] * bool(settings.batch), header=True)
+    batches = ["Batch", "Batch on one thread"] if settings.batch else []
+    print_row("Kind", *(f"{n:,} a side" for n in settings.sizes), *batches, header=True)
     for kind in settings.only:
         cells = []
         for a, b, cost in draw(kind, 60, 3):
             assert np.isclose(np.vdot(emd(a, b, cost), cost), np.vdot(peer(a, b, cost), cost))
         for n in settings.sizes:
             problems = draw(kind, n, max(2000 // n, 1))
-            cells.append(cell(*seconds_each([emd, peer], problems, 5 if n <= 100 else 1)))
+            cells.append(cell(*seconds_each([emd, peer], problems, 5 if n <= 100 else 2)))
         if settings.batch:
             a, b, costs = map(np.array, zip(*draw(kind, 30, settings.batch), strict=True))
             transport_batch(costs[:1], a[:1], b[:1])
-            cells.append(cell(*seconds_each([transport_batch, pot_loop], [(costs, a, b)], 2)))
+            solvers = [transport_batch, partial(transport_batch, threads=1), pot_loop]
+            *own, other = seconds_each(solvers, [(costs, a, b)], 2)
+            cells += [cell(seconds, other) for seconds in own]
         print_row(kind, *cells)

@@ -2,8 +2,7 @@
 
 from benchmarks import peers
 from benchmarks.families import OPTIONS
-from benchmarks.harness import print_row
-from benchmarks.race import OURS, Case, chosen, compare, parser
+from benchmarks.race import Case, chosen, compare, parser
 
 
 def main(arguments):
@@ -12,9 +11,4 @@ def main(arguments):
     settings = options.parse_args(arguments)
     names = [name for name in OPTIONS if name != "two_controls"]
     cases = chosen([Case(settings.family, 10_000, name) for name in names], settings)
-    results = compare(cases, peers.WITH_OPTIONS, settings)
-    seconds = {case.option: runs[OURS].seconds for case, runs in results.items()}
-    if plain := seconds.pop("plain", None):
-        print_row("Option", "Time over the plain solve's", header=True)
-        for name, taken in seconds.items():
-            print_row(name, f"{taken / plain:.3g}×")
+    compare(cases, peers.WITH_OPTIONS, settings)

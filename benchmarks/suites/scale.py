@@ -1,12 +1,17 @@
-"""Problems too large for any peer. `--verify` checks each answer against every pair."""
+"""Problems whose float64 matrix would take 17 GB or more, beside POT's solver that needs none.
+
+`--verify` checks each answer against every pair.
+"""
 
 import time
 from functools import partial
 
 import numpy as np
 
+from benchmarks import peers
+from benchmarks.contest import OURS
 from benchmarks.harness import measure
-from benchmarks.race import OURS, Case, chosen, compare, parser
+from benchmarks.race import Case, chosen, compare, parser
 
 CASES = [
     Case("gaussian-64d", 100_000),
@@ -17,6 +22,12 @@ CASES = [
     Case("uniform-3d", 100_000),
     Case("uniform-3d", 1_000_000),
 ]
+
+
+def pot_lazy(problem, **options):
+    if options:
+        raise NotImplementedError
+    return peers.pot_lazy(problem)
 
 
 def multiply(x, y, height, width):
@@ -47,13 +58,16 @@ def prepare_product(case):
 
 
 def main(arguments):
-    settings = parser(__doc__, limit=300).parse_args(arguments)
-    results = compare(chosen(CASES, settings), {}, settings, repeats=1)
+    settings = parser(__doc__, repeats=1).parse_args(arguments)
+    results = compare(chosen(CASES, settings), {"POT lazy": pot_lazy}, settings, mean=False)
     seconds = {case: runs[OURS].seconds for case, runs in results.items()}
     for case, taken in seconds.items():
         if case.family == "gaussian-64d" and not settings.no_peers:
-            product = measure(prepare_product, case, limit=settings.limit).seconds
-            print(f"{case}: {taken / product:.3g}× one blocked float32 product ({product:.3g} s).")
+            product = measure(prepare_product, case, repeats=settings.repeats).seconds
+            print(
+                f"One blocked float32 product over all pairs of `{case.family}` takes "
+                f"{product:.3g} s, and the solve {taken / product:.2g} times as long."
+            )
     if set(CASES[-2:]) <= set(seconds):
         growth = seconds[CASES[-1]] / seconds[CASES[-2]]
-        print(f"uniform-3d: ten times the points take {growth:.3g}× the time.")
+        print(f"On `uniform-3d`, ten times the points take {growth:.0f} times as long.")

@@ -81,7 +81,7 @@ def full_calls(limit=0.15):
 
 
 def main(arguments):
-    options = parser(__doc__)
+    options = parser(__doc__, repeats=5)
     options.add_argument("--calls", action="store_true", help="time assign and match")
     settings = options.parse_args(arguments)
     if settings.calls:

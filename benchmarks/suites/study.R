@@ -6,14 +6,14 @@ people <- read.csv(arguments[2], stringsAsFactors = TRUE)
 model <- reformulate(setdiff(names(people), c("treat", "y")), "treat")
 
 if (arguments[1] == "time") {
-  # From the frame to the balance table. Prints the elapsed and the CPU seconds.
+  # From the frame to the balance table. Prints the seconds of one call, after a small one.
   design <- switch(arguments[3],
     pairs = list(method = "optimal"), full = list(method = "full"),
     greedy = list(method = "nearest", ratio = 2, caliper = 0.2))
-  seconds <- system.time(summary(
-    do.call(matchit, c(list(model, data = people, link = "linear.logit"), design)),
-    pair.dist = FALSE))
-  cat(seconds[[3]], seconds[[1]] + seconds[[2]], "\n")
+  study <- function(rows) summary(
+    do.call(matchit, c(list(model, data = rows, link = "linear.logit"), design)), pair.dist = FALSE)
+  invisible(study(head(people, 200)))
+  cat(system.time(study(people))[[3]], "\n")
 } else {
   # Arguments: our pairs, the estimand, the kind of design, and the distance.
   pairs <- read.csv(arguments[3]); estimand <- arguments[4]; kind <- arguments[5]

@@ -8,12 +8,15 @@ import argparse
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import measure, print_row
+from benchmarks.contest import contest, print_races
+from benchmarks.harness import Run, measure, print_row
 from matchless import match_study
 
 COVARIATES = [f"x{j}" for j in range(8)]
@@ -39,6 +42,7 @@ CASES = [
     *((design, 1_000_000, 1 / 10, []) for design in ("pairs", "mahalanobis", "full")),
 ]
 EFFECT = 1.0
+_R_START = 4  # Seconds that R gets beyond the limit, to load MatchIt, read the file and warm up.
 
 
 def generate(size, share, seed=0):
@@ -56,7 +60,7 @@ def ours(design, size, share):
     def job(people):
         study = match_study(people, "treat", COVARIATES, **DESIGNS[design])
         assert study.optimal
-        return study.balance["difference_after"].abs().max()
+        return study.balance
 
     job(generate(4000, share, seed=1))
     people = generate(size, share)
@@ -76,34 +80,34 @@ def with_psmpy(size, share):
     return job
 
 
-def run_r(options, *arguments):
+def run_r(options, *arguments, limit=None):
     script = Path(__file__).with_suffix(".R")
-    command = [options.rscript, script, *arguments]
-    return subprocess.check_output(command, text=True, timeout=options.limit)
+    return subprocess.check_output([options.rscript, script, *arguments], text=True, timeout=limit)
 
 
-def with_matchit(options, design, size, share):
+def with_matchit(options, design, size, share, limit, repeats):
     generate(size, share).to_csv(path := options.folder / "people.csv", index=False)
-    try:
-        elapsed, cpu = map(float, run_r(options, "time", path, design).split())
-    except subprocess.TimeoutExpired:
-        return f"> {options.limit:g} s"
-    except (OSError, subprocess.CalledProcessError):
-        return "did not run"
-    return f"{elapsed:.3g} s ({cpu:.3g} s of CPU)"
+    times = []
+    with suppress(subprocess.TimeoutExpired):
+        for _ in range(repeats):
+            times.append(float(run_r(options, "time", path, design, limit=limit + _R_START)))
+    return Run(min(times)) if times else Run.past(limit)
 
 
 def speed(options):
-    print_row("Design", "People", "Matchless", "Largest difference", "Peers", header=True)
-    for design, size, share, peers in CASES:
-        if design not in options.designs or not options.smallest <= size <= options.largest:
-            continue
-        run, others = measure(ours, design, size, share, limit=120, repeats=3), []
-        if "MatchIt" in peers and "MatchIt" in options.peers:
-            others.append(f"MatchIt {with_matchit(options, design, size, share)}")
-        if "psmpy" in peers and "psmpy" in options.peers:
-            others.append(f"psmpy {measure(with_psmpy, size, share, limit=options.limit)}")
-        print_row(design, f"{size:,}", run, f"{run.value or np.nan:.3f}", "; ".join(others))
+    def race(design, size, share, peers):
+        entrants = {
+            "MatchIt": partial(with_matchit, options, design, size, share),
+            "psmpy": partial(measure, with_psmpy, size, share),
+        }
+        entrants = {name: entrants[name] for name in peers if name in options.peers}
+        runs = contest(partial(measure, ours, design, size, share), entrants, options)
+        return f"{design}, {size:,}", runs
+
+    sizes = range(options.smallest, options.largest + 1)
+    cases = [case for case in CASES if case[0] in options.designs and case[1] in sizes]
+    with_peers = any(set(case[3]) & set(options.peers) for case in cases)
+    print_races((race(*case) for case in cases), with_peers, mean=False)
 
 
 def figures(study):
@@ -154,7 +158,7 @@ def coverage(options):
     for design in [*designs, {"method": "full", "estimand": "ATE"}]:
         effects = [
             match_study(generate(1000, 0.15, seed), "treat", COVARIATES, **design).effect("y")
-            for seed in range(options.repeats)
+            for seed in range(options.studies)
         ]
         print_row(design, f"{np.mean([e.low <= EFFECT <= e.high for e in effects]):.1%}")
 
@@ -168,7 +172,9 @@ def main(arguments):
     parser.add_argument("--smallest", type=int, default=0)
     parser.add_argument("--largest", type=int, default=1_000_000)
     parser.add_argument("--limit", type=float, default=120, help="Seconds for each peer.")
-    parser.add_argument("--repeats", type=int, default=400, help="Studies for each coverage.")
+    parser.add_argument("--patient", action="store_true", help="Let a peer that has lost go on.")
+    parser.add_argument("--repeats", type=int, default=2, help="Calls of each solver.")
+    parser.add_argument("--studies", type=int, default=400, help="Studies for each coverage.")
     parser.add_argument("--rscript", default=shutil.which("Rscript") or "Rscript")
     options = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory() as folder:

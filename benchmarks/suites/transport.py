@@ -1,20 +1,21 @@
 """Weighted transport, beside POT's dense and lazy solvers with their caps lifted.
 
 With `--rscript`, pictures are also raced against the shielding method of R's `transport` package.
-`--large` runs the cases that no peer finishes.
+Points on a line are raced against POT's sort. `--large` runs larger cases without peers.
 """
 
 import math
-import os
-import statistics
 import subprocess
 import tempfile
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import Run, measure, print_row
+from benchmarks.contest import contest, print_races
+from benchmarks.harness import Run, measure
+from benchmarks.peers import import_pot, lazy_simplex
 from benchmarks.race import Case, chosen, parser
 from benchmarks.weighted import WEIGHTED
 
@@ -23,7 +24,10 @@ CASES = [
     Case("pictures", 64),
     Case("pictures", 128),
 ]
+LINE = Case("line", 1_000_000)
 LARGE = [Case("pictures", 256), Case("pictures", 512), Case("gaussian-30d-wide", 100_000)]
+_R_START = 3  # Seconds that R gets beyond the limit, to start and to read the pictures.
+_TOLERANCE = 1e-5  # Of the total. R prints seven digits of a total that it has rescaled.
 _SHIELDING = """
 suppressMessages(library(transport))
 grids <- lapply(commandArgs(TRUE), function(file) pgrid(as.matrix(read.table(file))))
@@ -37,72 +41,81 @@ def ours(problem):
     import matchless
 
     plan = matchless.transport(*problem[:4], progress=False)
-    return plan.total if plan.optimal else math.nan
-
-
-def _pot():
-    os.environ["POT_BACKEND_DISABLE_PYTORCH"] = "1"  # Or torch's memory is counted as POT's.
-    import ot
-
-    return ot
+    if not plan.optimal:
+        raise RuntimeError("not proved optimal")
+    return plan.total
 
 
 def pot_dense(problem):
-    return _pot().emd2(problem.a, problem.b, _pot().dist(problem.x, problem.y), numItermax=2**62)
+    ot = import_pot()
+    return ot.emd2(problem.a, problem.b, ot.dist(problem.x, problem.y), numItermax=2**62)
 
 
 def pot_lazy(problem):
-    total = _pot().lp.emd2_lazy(*problem[:4], numItermax=2**62, return_matrix=False, log=False)
-    return float(total)
+    return float(lazy_simplex(*problem[:4])["cost"])
 
 
-def shielding(problem, rscript, limit):
+def pot_sort(problem):
+    return float(import_pot().emd_1d(*problem[:4], dense=False, log=True)[1]["cost"])
+
+
+def shielding(problem, rscript, limit, repeats):
     """Return R's own time for the solve alone. Its memory is not measured."""
-    with tempfile.TemporaryDirectory() as folder:
+    runs = []
+    with tempfile.TemporaryDirectory() as folder, suppress(subprocess.TimeoutExpired):
         files = [Path(folder, name) for name in "ab"]
         for file, weights in zip(files, (problem.a, problem.b), strict=True):
             np.savetxt(file, weights.reshape(problem.grid, -1))
-        try:
-            command = [rscript, "-e", _SHIELDING, *files]
-            done = subprocess.run(command, capture_output=True, check=True, timeout=limit)
-        except subprocess.TimeoutExpired:
-            return Run(failure=f"> {limit:.3g} s")
-    seconds, total = map(float, done.stdout.split()[-2:])
-    return Run(seconds, value=total)
+        command = [rscript, "-e", _SHIELDING, *files]
+        for _ in range(repeats):
+            printed = subprocess.check_output(command, timeout=limit + _R_START)
+            seconds, total = map(float, printed.split()[-2:])
+            runs.append(Run(seconds, value=total))
+    return min(runs, key=lambda run: run.seconds, default=Run.past(limit))
 
 
-def prepare(solver, case, data):
-    solver(WEIGHTED[case.family](min(case.size, 32 if case.family == "pictures" else 1500), data))
+def prepare(solver, case, data, warm_up):
+    size = math.isqrt(warm_up) if case.family == "pictures" else warm_up
+    solver(WEIGHTED[case.family](min(case.size, size), data))
     return partial(solver, WEIGHTED[case.family](case.size, data))
+
+
+def _judged(runs):
+    """Return the runs, with each whose total is above the least one made a failure."""
+    least = min((run.value for run in runs.values() if not run.failure), default=0)
+    return {
+        name: run
+        if run.failure or math.isclose(run.value, least, rel_tol=_TOLERANCE)
+        else Run(failure=f"{run.value / least - 1:.0e} too high ({run.seconds:.3g} s)")
+        for name, run in runs.items()
+    }
+
+
+def race(case, peers, settings):
+    if (problem := WEIGHTED[case.family](case.size, settings.data)) is None:
+        return None
+    entrants = {}
+    if peers and problem.grid and settings.rscript:
+        entrants["R's shielding"] = partial(shielding, problem, settings.rscript)
+    for name, peer in peers.items():
+        entrants[name] = partial(measure, prepare, peer, case, settings.data, 200)
+    own = partial(measure, prepare, ours, case, settings.data, 1500)
+    return contest(own, entrants, settings, _judged)
 
 
 def main(arguments):
     options = parser(__doc__)
     options.add_argument("--large", action="store_true")
     options.add_argument("--rscript", help="the path of Rscript")
-    settings, ratios = options.parse_args(arguments), []
-    peers = {} if settings.large or settings.no_peers else {"POT": pot_dense, "POT lazy": pot_lazy}
-    print_row("Case", "Matchless", *peers, *(["R", "Speed-up"] if peers else []), header=True)
-    for case in chosen(LARGE if settings.large else CASES, settings):
-        if (problem := WEIGHTED[case.family](case.size, settings.data)) is None:
-            print_row(case, "needs --data")
-            continue
-        own, limit = (
-            measure(prepare, ours, case, settings.data, limit=settings.limit),
-            settings.limit,
-        )
-        runs = []
-        for peer in peers.values():
-            runs.append(measure(prepare, peer, case, settings.data, limit=limit))
-            limit = limit if settings.patient else min(limit, max(runs[-1].seconds, 1))
-        if peers and problem.grid and settings.rscript:
-            runs.append(shielding(problem, settings.rscript, limit))
-        agree = all(math.isclose(run.value, own.value, rel_tol=1e-5) for run in runs if run.value)
-        fastest = min([settings.limit, *(run.seconds for run in runs)])
-        ratios.append(fastest / own.seconds)
-        verdict = (
-            f"{'> ' * (fastest == settings.limit)}{ratios[-1]:.3g}×" if agree else "totals differ"
-        )
-        print_row(case, own, *runs, *([*[""] * (3 - len(runs)), verdict] if peers else []))
-    if peers:
-        print(f"\n{statistics.geometric_mean(ratios):.3g}× in geometric mean.")
+    settings = options.parse_args(arguments)
+
+    def compare(cases, peers):
+        peers = {} if settings.large or settings.no_peers else peers
+        print_races(((case, race(case, peers, settings)) for case in cases), bool(peers))
+
+    cases = chosen(LARGE if settings.large else [*CASES, LINE], settings)
+    if spread := [case for case in cases if case.family != LINE.family]:
+        compare(spread, {"POT": pot_dense, "POT lazy": pot_lazy})
+    if lines := [case for case in cases if case.family == LINE.family]:
+        print("On a line, a sort solves the problem:")
+        compare(lines, {"POT's sort": pot_sort})

@@ -8,4 +8,4 @@ NAMES = ["gaussian-64d", "clusters-32d", "hubs-128d", "noisy-copies", "text", "s
 
 def main(arguments):
     settings = parser(__doc__).parse_args(arguments)
-    compare(chosen([Case(name, 10_000) for name in NAMES], settings), peers.DENSE, settings)
+    compare(chosen([Case(name, 10_000) for name in NAMES], settings), peers.FROM_POINTS, settings)

@@ -26,7 +26,7 @@ def main(arguments):
     print_row("Case", "Move", "Warm", "Cold", "Speed-up", header=True)
     for case, move in itertools.product(chosen(CASES, settings), MOVES):
         warm, cold = (
-            measure(prepare, case, move, start, limit=settings.limit, repeats=3)
+            measure(prepare, case, move, start, limit=settings.limit, repeats=settings.repeats)
             for start in (True, False)
         )
         if warm.failure or cold.failure:
