@@ -1,3 +1,6 @@
+import contextlib
+import io
+
 import numpy as np
 import pytest
 from hypothesis import given, strategies
@@ -10,6 +13,12 @@ COLUMNS = {"id": ["=1+1", "007", "a,b"], "x": np.array([0.1, -2, 1e-300]), "n": 
 def test_csv_keeps_every_digit_and_runs_no_formula(capsys):
     write_table(COLUMNS)
     assert capsys.readouterr().out == f'id,x,n\n\'=1+1,0.1,{2**62}\n007,-2.0,\n"a,b",1e-300,-1\n'
+
+
+def test_a_table_is_printed_where_output_takes_only_text_as_in_a_notebook():
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        write_table({"name": ["Gödel"]})
+    assert out.getvalue() == "name\nGödel\n"
 
 
 def test_the_suffix_picks_the_format(tmp_path):

@@ -128,6 +128,9 @@ def atomic_path(path: FilePath) -> Iterator[Path]:
 
 def write_standard_output(data: bytes) -> None:
     """Write all of ``data``, or raise ``OSError``. Unbuffered, one write may take only a part."""
+    if not hasattr(sys.stdout, "buffer"):  # A notebook's output takes only text.
+        sys.stdout.write(data.decode())
+        return
     try:
         sys.stdout.flush()
         rest = memoryview(data)
