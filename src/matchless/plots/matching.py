@@ -17,6 +17,9 @@ _LEFT, _RIGHT, _IDLE, _LINE = "#d1495b", "#00798c", "#c8ccd0", "#555555"
 _MOST_POINTS = 2000
 _MOST_COLUMNS = 25
 _SKETCH_WIDTH = 256
+_HUB_PARTNERS = (
+    20  # Members with this many partners each are drawn large, or their lines hide them.
+)
 _MOST_LATITUDE = 80  # Nearer a pole, true proportions would leave no width to draw in.
 
 
@@ -71,11 +74,15 @@ def _draw_pairs(
     )
     for label, points, colour in kinds:
         if len(points):
-            axes.scatter(points[:, 0], points[:, 1], size, colour, linewidths=0, label=label)
+            axes.scatter(*points.T, size, colour, linewidths=0, label=label)
+    for points, members, colour in (left, result.rows, _LEFT), (right, result.cols, _RIGHT):
+        _, first = np.unique(members[shown], return_index=True)
+        if 0 < len(first) * _HUB_PARTNERS <= len(shown):
+            axes.scatter(*points[first].T, 70, colour, edgecolors="white", zorder=3)
     lines = np.stack([left, right], axis=1)
     if is_map:  # A pair across the cut is joined the short way, out of the side of the map.
         lines[:, 1, 0] -= 360 * np.round((lines[:, 1, 0] - lines[:, 0, 0]) / 360)
-    widths: Any = 0.5
+    widths: Any = 0.4 + size / 30
     if isinstance(result, Plan) and len(shown):  # The more mass a pair carries, the wider its line.
         widths = 0.3 + size / 10 * result.masses[shown] / result.masses[shown].max()
     axes.add_collection(
