@@ -4,13 +4,13 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 CORE_TESTS := $(addprefix tests/,runtime costs assignment frames files) \
 	$(addprefix tests/cli/test_,matching_commands.py transport_command.py table_flags.py)
 
-.PHONY: demo test oldest lint wheel docs benchmark
+.PHONY: demo test oldest lint wheel docs pictures benchmark
 
 demo: .venv/product
 	$(BIN)/matchless demo
 
 # Two processes share the cores, so torch's threads must sleep while they wait, and not spin.
-test: lint wheel
+test: lint docs wheel
 	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2
 
 # The core's tests, under exactly the lower bounds in pyproject.toml. Torch is left out.
@@ -26,6 +26,9 @@ lint: .venv/test
 # The manual as a site, in build/site. A broken link or anchor fails it. Ruff formats its signatures.
 docs: .venv/docs
 	PATH="$(BIN):$$PATH" mkdocs build
+
+pictures: .venv/test
+	$(BIN)/python -m docs.tools.pictures
 
 wheel: .venv/product
 	$(BIN)/python tests/wheel_check.py

@@ -36,6 +36,7 @@ plugins:
           paths: [src]
           options:
             docstring_section_style: list
+            extensions: [docs/tools/docstrings.py]
             filters: ["!^_"]
             line_length: 88
             members_order: source
@@ -47,21 +48,31 @@ plugins:
 
 nav:
   - Start:
-      - index.md
-      - Changelog: changelog.md
+      - Overview: index.md
+      - tutorials/pair.md
+      - tutorials/transport.md
+      - tutorials/study.md
+      - tutorials/allocate.md
+      - tutorials/link.md
+      - tutorials/training.md
       - migrating.md
+      - examples.md
+      - changelog.md
   - Guide:
       - matching.md
       - transport.md
       - studies.md
+      - study-designs.md
+      - study-examples.md
       - allocation.md
       - clustering.md
       - linkage.md
       - batches.md
-      - gpu.md
+      - losses.md
+      - tables.md
       - command.md
       - files.md
-      - tables.md
+      - gpu.md
   - The four papers:
       - papers.md
       - permutations.md
@@ -72,6 +83,40 @@ nav:
       - automata.md
   - How it works:
       - solver.md
+      - certificate.md
+      - glossary.md
       - architecture.md
+  - API reference:
+      - api/assignment.md
+      - api/transport.md
+      - api/batches.md
+      - api/studies.md
+      - api/clustering.md
+      - api/linkage.md
+      - api/permutation.md
+      - api/quadratic.md
+      - api/shapes.md
+      - api/similarity.md
+      - api/ordering.md
+      - api/automata.md
+      - api/files.md
+      - api/plots.md
   - Benchmarks:
-      - benchmarks.md
+      - benchmarks/index.md
+      - benchmarks/assignment.md
+      - benchmarks/transport.md
+      - benchmarks/hard-cases.md
+      - benchmarks/small.md
+      - benchmarks/startup.md
+      - benchmarks/gpu.md
+      - benchmarks/tables.md
+      - benchmarks/studies.md
+      - benchmarks/examples.md
+      - benchmarks/clustering.md
+      - benchmarks/linkage.md
+      - benchmarks/quadratic.md
+      - benchmarks/permutations.md
+      - benchmarks/shapes.md
+      - benchmarks/similarity.md
+      - benchmarks/ordering.md
+      - benchmarks/automata.md

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from matchless.assignment.api import assign as assign
     from matchless.assignment.api import match as match
+    from matchless.assignment.batch import Matchings as Matchings
+    from matchless.assignment.batch import Plans as Plans
     from matchless.assignment.batch import assign_batch as assign_batch
     from matchless.assignment.batch import transport_batch as transport_batch
     from matchless.assignment.loss import matching_loss as matching_loss
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from matchless.linkage import Links as Links
     from matchless.linkage import link as link
     from matchless.quadratic import quadratic_assignment as quadratic_assignment
+    from matchless.runtime.errors import InputError as InputError
     from matchless.shapes import align as align
     from matchless.study import match_study as match_study
 
@@ -33,9 +36,12 @@ __version__ = "0.2.0"
 
 _HOMES = {
     "InfeasibleError": "assignment.result",
+    "InputError": "runtime.errors",
     "Links": "linkage",
     "Matching": "assignment.result",
+    "Matchings": "assignment.batch",
     "Plan": "assignment.result",
+    "Plans": "assignment.batch",
     "Verification": "assignment.verify",
     "align": "shapes",
     "assign": "assignment.api",

@@ -16,7 +16,7 @@ def _no_members() -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Evidence:
-    """What only some certificates need, beside their duals. docs/solver.md explains each.
+    """What only some certificates need, beside their duals. docs/certificate.md explains each.
 
     Attributes:
         reason: Why the result is not optimal, as a sentence. It is empty if the result is optimal.

@@ -22,7 +22,12 @@ _COLUMNS = "image_id, image_w, image_h, num_boxes, boxes, features"
 
 
 class Objects(NamedTuple):
-    """One image's ``(n, 4)`` boxes (left, top, right, bottom) and their ``(n, d)`` features."""
+    """The objects that were found in one image.
+
+    Attributes:
+        boxes: The left, top, right and bottom of each object, ``(n, 4)``.
+        features: Their features, ``(n, d)``.
+    """
 
     boxes: np.ndarray
     features: np.ndarray

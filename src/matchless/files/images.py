@@ -25,7 +25,12 @@ _FORMATS = ["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP"]
 
 @dataclass(frozen=True)
 class Images:
-    """Pictures as ``(count, side, side, channels)`` bytes, and their classes from 0, if any."""
+    """A collection of square pictures.
+
+    Attributes:
+        pixels: Bytes of shape ``(count, side, side, channels)``.
+        labels: The class of each picture, from 0, or ``None``.
+    """
 
     pixels: np.ndarray
     labels: np.ndarray | None

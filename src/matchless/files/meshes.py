@@ -31,7 +31,12 @@ _Polygons = tuple[Any, Any]  # All corners in a row, and how many belong to each
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """``vertices`` of shape ``(n, d)``, and triangles ``faces`` ``(f, 3)``: none for a cloud."""
+    """A triangle mesh, or a cloud of points.
+
+    Attributes:
+        vertices: The points, ``(n, d)``.
+        faces: The triangles, ``(f, 3)``, as rows of ``vertices``. A cloud has none.
+    """
 
     vertices: np.ndarray
     faces: np.ndarray
@@ -43,6 +48,9 @@ def read_mesh(path: FilePath) -> Mesh:
     A table or NumPy array has a point in each row. Its coordinates are the columns named x, y
     and z, the first three in an ``.xyz`` or ``.pts`` file, and otherwise all of them. A hole in a
     scan is a vertex of NaN. STL numbers no vertices, so its equal corners become one.
+
+    Args:
+        path: A PLY, OBJ, OFF, STL or XYZ file, a table or a NumPy array.
     """
     found = read_array_or_bytes(path)
     suffixes = {suffix.lower() for suffix in Path(path).suffixes[-2:]}
@@ -198,10 +206,12 @@ def _write_rows(file: io.BytesIO, rows: np.ndarray, form: str) -> None:
 
 
 def write_mesh(path: FilePath, mesh: Mesh, colors: np.ndarray | None = None) -> None:
-    """Write atomically, in the format that the suffix names.
+    """Write a mesh or a cloud atomically, in the format that the suffix names.
 
-    Only PLY holds ``colors``: red, green and blue from 0 to 1 for each vertex. XYZ and NumPy files
-    hold no faces.
+    Args:
+        path: The file to write. XYZ and NumPy files hold no faces.
+        mesh: The vertices and the faces.
+        colors: Red, green and blue from 0 to 1 for each vertex. Only PLY holds them.
     """
     check_mesh_format(path, mesh.vertices.shape[1])
     suffix, content = Path(path).suffix.lower(), io.BytesIO()

@@ -157,7 +157,11 @@ def _weight(path: FilePath, number: int, field: str) -> float:
 
 
 def read_pautomac_solution(path: FilePath) -> np.ndarray:
-    """Read a count, and then the true probability of each test string."""
+    """Read a count, and then the true probability of each test string.
+
+    Args:
+        path: A solution file of the PAutomaC competition.
+    """
     (top, header), *body = _filled_lines(path)
     if header.split() != [str(len(body))]:
         problem = f"expected the number of probabilities, {len(body)}, not {header[:30]!r}"
@@ -166,7 +170,11 @@ def read_pautomac_solution(path: FilePath) -> np.ndarray:
 
 
 def read_pautomac_model(path: FilePath) -> tuple[np.ndarray, dict[int, np.ndarray], np.ndarray]:
-    """Read a true model, as the initial weights, each symbol's matrix and the final weights."""
+    """Read a true model, as the initial weights, each symbol's matrix and the final weights.
+
+    Args:
+        path: A model file of the PAutomaC competition.
+    """
     entries: dict[str, dict[tuple[int, ...], float]] = {name: {} for name in _MODEL_SECTIONS}
     section = None
     for number, line in _filled_lines(path):
@@ -200,6 +208,10 @@ def read_spice_targets(path: FilePath, count: int) -> list[tuple[float, dict[int
 
     The end of the sequence is symbol −1. One surplus last line is ignored, as the competition's
     own file for problem 4 has one.
+
+    Args:
+        path: A file of targets of the SPiCe competition.
+        count: The number of prefixes.
     """
     lines = _filled_lines(path)
     if len(lines) not in (count, count + 1):

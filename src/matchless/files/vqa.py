@@ -21,6 +21,9 @@ class Question:
     """A question on an image. Without annotations, the last three fields are empty.
 
     Attributes:
+        id: The question's id.
+        image_id: The id of its image.
+        text: The question.
         answer: The most common answer.
         answer_type: ``"yes/no"``, ``"number"`` or ``"other"``.
         votes: Each person's answer, as given.
@@ -35,7 +38,12 @@ class Question:
 
 
 def read_questions(questions: FilePath, annotations: FilePath | None = None) -> list[Question]:
-    """Read a JSON file of questions, joined by id to one of annotations if that is given."""
+    """Read a JSON file of questions, joined by id to one of annotations if that is given.
+
+    Args:
+        questions: The file of questions.
+        annotations: The file of answers, if there is one.
+    """
     answered = {}
     for entry in _entries(annotations, "annotations") if annotations else ():
         given = _field(entry, "answers", list, annotations)
@@ -76,7 +84,12 @@ def _field(entry: Any, name: str, kind: type, path: Any) -> Any:
 
 
 def read_word_vectors(path: FilePath, words: Sequence[str]) -> np.ndarray:
-    """Return the vector of each of ``words``, or zeros, from lines of a word and its numbers."""
+    """Return the vector of each of ``words``, or zeros, from lines of a word and its numbers.
+
+    Args:
+        path: A text file in GloVe's format.
+        words: The words to look up.
+    """
     wanted, found = {word.encode() for word in words if word}, {}
     with Path(path).open("rb") as file:
         for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), b""), 1):

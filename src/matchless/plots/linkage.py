@@ -16,6 +16,9 @@ def plot_scores(links: "Links") -> Figure:
 
     The runners-up of linked records show what chance can score. Unlinked records that score like
     them have no counterpart, and a threshold in a valley between the humps is a safe one.
+
+    Args:
+        links: What ``link`` returned.
     """
     groups = {
         "links": links.scores,

@@ -62,7 +62,11 @@ def plot_comparisons(comparisons: Array, tiles: Array) -> Figure:
 
 
 def plot_sensitivity(sensitivity: Array) -> Figure:
-    """Draw ``MosaicSolver.pixel_sensitivity``: where in a tile each axis's comparisons look."""
+    """Draw ``MosaicSolver.pixel_sensitivity``: where in a tile each axis's comparisons look.
+
+    Args:
+        sensitivity: What that method returned.
+    """
     figure, panels = _panels(1, 2, inches=2.6)
     maps = finite_array(sensitivity, "sensitivity", 3)
     for panel, values, title in zip(panels[0], maps, _AXES, strict=True):
@@ -72,7 +76,12 @@ def plot_sensitivity(sensitivity: Array) -> Figure:
 
 
 def plot_pair_sensitivity(gradients: Array, pair: Array) -> Figure:
-    """Draw two tiles and, for each axis, ``MosaicSolver.pair_sensitivity`` summed over channels."""
+    """Draw two tiles and, for each axis, ``MosaicSolver.pair_sensitivity`` summed over channels.
+
+    Args:
+        gradients: What that method returned for the pair.
+        pair: The two tiles, ``(2, channels, height, width)``.
+    """
     gradients, pair = finite_array(gradients, "gradients", 5), finite_array(pair, "pair", 4)
     figure, panels = _panels(2, 3, inches=1.6)
     for row, tile, of_tile in zip(panels, pair, gradients.swapaxes(0, 1), strict=True):

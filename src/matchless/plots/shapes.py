@@ -41,9 +41,15 @@ def carried_colors(
 
 
 def plot_correspondence(source: Array, target: Array, matches: Matching | Array) -> Figure:
-    """Draw both shapes in ``carried_colors``, looking along the target's thinnest coordinate.
+    """Draw two shapes, with each source point in the colour of its partner, or else in grey.
 
-    Beyond three dimensions, the first three are drawn.
+    The view is along the target's thinnest coordinate. Beyond three dimensions, the first three are
+    drawn.
+
+    Args:
+        source: The points that are matched, ``(n, d)``.
+        target: The points that they are matched to, ``(m, d)``.
+        matches: A ``Matching``, or the row of ``target`` for each row of ``source``.
     """
     clouds = _solid(source, "source"), _solid(target, "target")
     depth = int(_spread(clouds[1]).argmin())

@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 
 
 def plot_history(history: Sequence["LearningCurve"]) -> Figure:
-    """Draw ``TwoTower.history``: each trial's validation score, and the final run's objective."""
+    """Draw ``TwoTower.history``: each trial's validation score, and the final run's objective.
+
+    Args:
+        history: The ``history`` of a fitted model.
+    """
     if not history:
         raise InputError("history has no runs.")
     final, trials = history[-1], [run for run in history if not run.final]
