@@ -13,6 +13,7 @@ from benchmarks.harness import print_row
 OURS = "Matchless"
 ONE_CORE = "Matchless, one core"
 NOT_APPLICABLE = "cannot"
+NO_PEER = "no result"
 _OWN_LIMIT = 600  # Seconds. We run to the end, so that a case that we lose stays in the mean.
 _LEAST_LIMIT = 0.5  # Seconds. Stopping a peer sooner saves nothing, and the clock is coarse.
 
@@ -54,7 +55,7 @@ def _peer_cells(runs, show):
     """Return the cells that compare us with the peers, and the speed-ups if there are any."""
     name, peer = _fastest_peer(runs)
     if peer is None:
-        return ["none", "", ""], None
+        return [NO_PEER, "", ""], None
     stopped = [name for name, run in _peers_of(runs).items() if run.stopped]
     if peer.stopped:
         cell = f"{'all' if len(stopped) > 1 else name} {peer}"

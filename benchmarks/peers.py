@@ -244,9 +244,11 @@ WITH_OPTIONS = {"lapcpp": lapcpp, "OR-Tools": ortools}
 SPARSE = {"OR-Tools": ortools_assignment, "lapmod": lapmod, "SciPy": scipy_sparse}
 BATCH = {"lapcpp": lapcpp_batch, "SciPy": scipy_loop}
 
-# The peer to run first, where that is not the first of its table. This changes no result.
+# The peer to run first, where that is not the first of its table. This saves time, and changes no
+# result.
 LIKELY_FASTEST = {
-    **dict.fromkeys(["gaussian-64d", "gaussian-128d", "hubs-128d", "noisy-copies"], "lapjv"),
-    **dict.fromkeys(["uniform-matrix", "duplicates", "shifted-16d", "very-unequal"], "lapcpp"),
+    **dict.fromkeys(["noisy-copies", "shifted-16d", "uniform-matrix", "duplicates"], "lapcpp"),
+    **dict.fromkeys(["binary", "all-equal", "very-unequal"], "lapcpp"),
+    **dict.fromkeys(["ring-and-centre", "far-outliers", "disjoint-euclidean", "rooms"], "POT"),
     **dict.fromkeys(["max_cost", "calipers"], "OR-Tools"),
 }

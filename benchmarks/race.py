@@ -11,9 +11,9 @@ import numpy as np
 from benchmarks.contest import NOT_APPLICABLE, contest, print_races
 from benchmarks.families import FAMILIES, OPTIONS, Points
 from benchmarks.harness import Run, measure
-from benchmarks.peers import LIKELY_FASTEST, allowed, matrix_of
+from benchmarks.peers import LIKELY_FASTEST, allowed, lapjv, matrix_of
 
-_PEER_SETUP = 30  # Seconds. Some peers never end on some small problems.
+_PEER_SETUP = 15  # Seconds. Some peers never end on some small problems.
 _TOLERANCE = 1e-9  # Of the total.
 
 
@@ -146,7 +146,9 @@ def _certified(run, problem, options, verify):
 
 
 def _peer_run(solver, case, data, **limits):
-    run = measure(prepare, solver, case, data, 200, setup=_PEER_SETUP, **limits)
+    # lapjv needs only to be loaded, and does not end on some of the families at 200 a side.
+    warm_up = 5 if solver is lapjv else 200
+    run = measure(prepare, solver, case, data, warm_up, setup=_PEER_SETUP, **limits)
     return Run(failure=NOT_APPLICABLE) if run.failure.startswith("NotImplemented") else run
 
 

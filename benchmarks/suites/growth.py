@@ -1,17 +1,21 @@
 """Time against size, for Matchless and every peer, as a table and as the README's plot."""
 
+import io
+
 from benchmarks import peers
 from benchmarks.contest import ONE_CORE, OURS
 from benchmarks.harness import print_row
 from benchmarks.race import Case, parser, race
 
 SIZES = [250, 1000, 2000, 4000, 8000, 16_000, 32_000, 64_000]
+_COLOURS = 256  # A palette makes the file a third of the size.
 _LEAST_GROWTH = 4  # A peer reads every pair, so it takes this many times as long at twice the size.
 
 
 def draw(curves, family, path):
     """Plot each solver's seconds, which ``curves[name][size]`` holds, on logarithmic axes."""
     from matplotlib.figure import Figure
+    from PIL import Image
 
     figure = Figure(figsize=(7.2, 3.8), layout="constrained")
     axes = figure.subplots()
@@ -26,8 +30,9 @@ def draw(curves, family, path):
     axes.grid(color="0.92")
     axes.spines[["top", "right"]].set_visible(False)
     axes.set(title=f"Time to match two sets exactly ({family})", xlabel="Points a side")
-    axes.legend(frameon=False, fontsize=9, loc="lower right", ncols=2)
-    figure.savefig(path, dpi=100)
+    axes.legend(frameon=False, fontsize=9, loc="lower right", ncols=2, handlelength=3)
+    figure.savefig(picture := io.BytesIO(), dpi=100)
+    Image.open(picture).convert("RGB").quantize(_COLOURS).save(path, optimize=True)
 
 
 def main(arguments):

@@ -2,6 +2,7 @@
 
 import argparse
 
+from benchmarks.contest import NO_PEER, OURS
 from benchmarks.harness import print_row
 from benchmarks.pages import blocks
 
@@ -19,14 +20,21 @@ ROWS = [
 ]
 
 
+def _cells(line):
+    return [cell.strip() for cell in line.strip("|").split("|")]
+
+
 def main(arguments):
     argparse.ArgumentParser(description=__doc__).parse_args(arguments)
-    measured = {}
-    for _, command, text in blocks():
-        for line in text.splitlines():
-            case, *cells = (cell.strip() for cell in line.strip("|").split("|"))
-            measured[command.split()[0], case] = cells
-    print_row("Problem", "Matchless", "On one core", "Fastest peer", header=True)
+    measured = {
+        (command.split()[0], case): cells
+        for _, command, text in blocks()
+        if f"| Case | {OURS} | On one core |" in text
+        for case, *cells in map(_cells, text.splitlines())
+    }
+    if missing := [f"{suite} ({case})" for _, suite, case in ROWS if (suite, case) not in measured]:
+        raise SystemExit(f"First run these with --write: {', '.join(missing)}.")
+    print_row("Problem", OURS, "On one core", "Fastest peer", header=True)
     for title, suite, case in ROWS:
-        if cells := measured.get((suite, case)):
-            print_row(title, *[*cells, "not run"][:3])
+        own, one_core, peer = [*measured[suite, case], NO_PEER][:3]
+        print_row(title, own, one_core, "not run" if peer == NO_PEER else peer)

@@ -70,14 +70,16 @@ def ours(design, size, share):
 def with_psmpy(size, share):
     from psmpy import PsmPy
 
-    people = generate(size, share).drop(columns="y").rename_axis("id").reset_index()
+    def register(size, share):
+        return generate(size, share).drop(columns="y").rename_axis("id").reset_index()
 
-    def job():
+    def job(people):
         model = PsmPy(people, treatment="treat", indx="id", exclude=[])
         model.logistic_ps(balance=False)
         model.kdtree_matched_12n(matcher="propensity_logit", how_many=2)  # It takes no caliper.
 
-    return job
+    job(register(200, 1 / 10))
+    return partial(job, register(size, share))
 
 
 def run_r(options, *arguments, limit=None):

@@ -24,12 +24,13 @@ CASES = [
     Case("pictures", 64),
     Case("pictures", 128),
 ]
-LINE = Case("line", 1_000_000)
+LINE = Case("line", 100_000)
 LARGE = [Case("pictures", 256), Case("pictures", 512), Case("gaussian-30d-wide", 100_000)]
 _R_START = 3  # Seconds that R gets beyond the limit, to start and to read the pictures.
 _TOLERANCE = 1e-5  # Of the total. R prints seven digits of a total that it has rescaled.
 _SHIELDING = """
 suppressMessages(library(transport))
+options("transport-CPLEX_no_warn" = TRUE, warn = -1)
 grids <- lapply(commandArgs(TRUE), function(file) pgrid(as.matrix(read.table(file))))
 seconds <- system.time(plan <- transport(grids[[1]], grids[[2]], p = 2, method = "shielding"))[3]
 side <- grids[[1]]$n[1]
