@@ -47,7 +47,7 @@ class MemeticSearch:
     def __init__(self, problem: Problem, budget: Budget, seeds: np.random.SeedSequence) -> None:
         self._problem, self._budget, self._seeds = problem, budget, seeds
         self._best = Layout(np.arange(problem.size), math.inf)
-        self._walk = max(_STEPS_PER_ITEM * problem.size, _SHORTEST_WALK)
+        self._walk = max(_STEPS_PER_ITEM * problem.movers, _SHORTEST_WALK)
         # More threads than members would idle, but a budget of steps must not depend on them.
         self._members = _MEMBERS if budget.max_steps < math.inf else max(_MEMBERS, budget.run.count)
 
@@ -91,7 +91,7 @@ class MemeticSearch:
 
         def founder(index: int, random: np.random.Generator) -> np.ndarray:
             order = random.permutation(problem.size)
-            relaxed = index < _RELAXED_FOUNDERS or problem.size >= _ALWAYS_RELAXED
+            relaxed = index < _RELAXED_FOUNDERS or problem.movers >= _ALWAYS_RELAXED
             return frank_wolfe(problem, order, self._budget.run, 1) if relaxed else order
 
         return [child if len(population) > 1 else partial(founder, i) for i in range(self._members)]
@@ -106,7 +106,7 @@ class MemeticSearch:
                 return None
             random = np.random.default_rng(seeds[index])
             start = starts[index](random)
-            longest = problem.size * _TENURES[index % len(_TENURES)]
+            longest = problem.movers * _TENURES[index % len(_TENURES)]
             tenures = (_LEAST_TENURE + longest * random.random((steps, 2))).astype(np.int32)
             walk = tabu_search(problem, start, tenures, budget.late)
             if not walk.descending:

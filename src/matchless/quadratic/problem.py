@@ -17,14 +17,28 @@ _FLOAT32_GRADIENT = 2.0**21
 class Tables(NamedTuple):
     """A problem as the tabu search reads it, in float32 wherever that is exact.
 
-    The rows of ``distances`` and ``linear`` are padded with zeros to a multiple of ``LANES``.
-    Items of one kind are interchangeable, and so are places of one kind.
+    Items of one kind are interchangeable, and so are places of one kind. Here the items are
+    numbered kind by kind. Rows of floats are padded with zeros to a multiple of ``LANES``.
+
+    Attributes:
+        flows: For each term, the flow between an item of each kind and each item.
+        couplings: What the distance between two such items adds to the change that their swap
+            makes, beyond what the gradient shows.
+        distances: For each term, the distances between the places.
+        linear: The cost of an item of each kind in each place.
+        item_kinds: The kind of each item.
+        kind_starts: The first item of each kind, and then the number of items.
+        panel_heights: For each ``LANES`` items, how many items are of a kind before their last.
+        place_kinds: The kind of each place.
     """
 
     flows: np.ndarray
+    couplings: np.ndarray
     distances: np.ndarray
     linear: np.ndarray
     item_kinds: np.ndarray
+    kind_starts: np.ndarray
+    panel_heights: np.ndarray
     place_kinds: np.ndarray
 
 
@@ -43,6 +57,8 @@ class Problem:
         flows: Shape ``(terms, n, n)``, with zero diagonals.
         distances: Likewise.
         linear: Shape ``(n, n)``. It takes over the cost of the diagonals.
+        items_by_kind: The items as ``tables`` numbers them: kind by kind, the largest kind last.
+        movers: How many items are not of the largest kind. Their places decide the whole layout.
     """
 
     def __init__(self, flow: np.ndarray, distance: np.ndarray, linear: np.ndarray) -> None:
@@ -51,10 +67,13 @@ class Problem:
         if (flow != flow.T).any() and (distance != distance.T).any():
             flows.append(flow - flow.T)
             distances.append((distance - distance.T) / 2)
-        item_kinds = first_equal_rows(np.hstack([*flows, linear]))
+        self._item_kinds = kinds = first_equal_rows(np.hstack([*flows, linear]))
         place_kinds = first_equal_rows(np.hstack([*distances, linear.T]))
-        for matrix in (flows[0], distances[0]):
-            np.fill_diagonal(matrix, 0)
+        kind_sizes = np.bincount(kinds)[kinds]
+        self.items_by_kind, self.movers = np.lexsort((kinds, kind_sizes)), int(n - kind_sizes.max())
+        # The flow between two items of one kind is their diagonal entry, since their rows are equal.
+        np.fill_diagonal(flows[0], np.where(kind_sizes > 1, flows[0].diagonal(), 0))
+        np.fill_diagonal(distances[0], 0)
         linear = linear + np.outer(flow.diagonal(), distance.diagonal())
 
         largest = np.abs(linear).max() + sum(
@@ -62,28 +81,39 @@ class Problem:
         )
         whole = all((matrix == matrix.round()).all() for matrix in (flow, distance, linear))
         dtype = np.float32 if whole and largest < _FLOAT32_GRADIENT else np.float64
-        width = n + -n % LANES
-        if width % _ALIASED_WIDTH == 0:
-            width += LANES
-        padded = np.zeros((len(flows), n, width), dtype), np.zeros((n, width), dtype)
-        self.flows = np.array(flows, dtype)
-        self.distances, self.linear = (table[..., :n] for table in padded)
-        self.distances[:], self.linear[:] = distances, linear
-        self.tables = Tables(self.flows, *padded, item_kinds, place_kinds)
-        self._places_are_geometry = np.count_nonzero(distances[0]) >= np.count_nonzero(flows[0])
+        self.flows, self.linear = np.array(flows, dtype), linear.astype(dtype, order="C")
+        self.tables = self._tabulate(np.array(distances, dtype), place_kinds)
+        self.distances = self.tables.distances[..., :n]
+        np.fill_diagonal(self.flows[0], 0)
+        self._places_are_geometry = np.count_nonzero(distances[0]) >= np.count_nonzero(self.flows[0])
+
+    def _tabulate(self, distances: np.ndarray, place_kinds: np.ndarray) -> Tables:
+        """Return the tables, while ``flows`` still has the flow within a kind on its diagonal."""
+        n, items = self.size, self.items_by_kind
+        begins = np.diff(self._item_kinds[items], prepend=-1) != 0
+        kinds, starts, examples = begins.cumsum() - 1, np.flatnonzero(begins), items[begins]
+        flows, within = self.flows[:, examples[:, None], items], self.flows[0].diagonal()
+        couplings = 2 * flows[0] - within[examples, None] - within[items]
+        last_of_panels = np.minimum(np.arange(LANES, n + LANES, LANES), n) - 1
+        return Tables(
+            *map(_padded, (flows, couplings, distances, self.linear[examples])),
+            kinds,
+            np.append(starts, n),
+            starts[kinds[last_of_panels]],
+            place_kinds,
+        )
 
     def cost(self, permutation: np.ndarray) -> float:
         """Return the objective."""
-        return _cost(self.tables, permutation)
+        return _cost(self.flows, self.tables.distances, self.linear, permutation)
 
-    def gradient(self, permutation: np.ndarray, padded: bool = False) -> np.ndarray:
+    def gradient(self, permutation: np.ndarray) -> np.ndarray:
         """Return what each item would cost in each place, were all the others to stay."""
-        flows, distances, linear, *_ = self.tables
-        gradient = flows[0] @ distances[0][permutation]
-        gradient += linear
-        if len(flows) == 2:
-            gradient -= flows[1] @ distances[1][permutation]
-        return gradient if padded else gradient[:, : self.size]
+        gradient = self.flows[0] @ self.distances[0, permutation]
+        gradient += self.linear
+        if len(self.flows) == 2:
+            gradient -= self.flows[1] @ self.distances[1, permutation]
+        return gradient
 
     def neighbourhood(self, permutation: np.ndarray, item: int) -> np.ndarray:
         """Mark the half of the items that stand nearest to ``item``.
@@ -99,12 +129,12 @@ class Problem:
     def occupants(self, permutation: np.ndarray) -> np.ndarray:
         """Return the kind of item in each place, which is all that the cost depends on."""
         kinds = np.empty(self.size, np.int64)
-        kinds[permutation] = self.tables.item_kinds
+        kinds[permutation] = self._item_kinds
         return kinds
 
     def aligned(self, permutation: np.ndarray, other: np.ndarray) -> np.ndarray:
         """Return ``permutation`` with interchangeable items exchanged to agree with ``other``."""
-        kinds, occupants = self.tables.item_kinds, self.occupants(permutation)
+        kinds, occupants = self._item_kinds, self.occupants(permutation)
         moved = np.flatnonzero(occupants[other] != kinds)
         places, result = other[moved], other.copy()
         # The items that cannot agree share out the places that are left, each among its own kind.
@@ -123,14 +153,26 @@ class Problem:
         return float(bound)
 
 
+def _padded(table: np.ndarray) -> np.ndarray:
+    """Return a copy of ``table`` whose rows are whole vectors."""
+    n = table.shape[-1]
+    width = n + -n % LANES
+    width += LANES if width % _ALIASED_WIDTH == 0 else 0
+    padded = np.zeros((*table.shape[:-1], width), table.dtype)
+    padded[..., :n] = table
+    return padded
+
+
 @summing_kernel
-def _cost(tables: Tables, place_of: np.ndarray) -> float:
+def _cost(
+    flows: np.ndarray, distances: np.ndarray, linear: np.ndarray, place_of: np.ndarray
+) -> float:
     total = 0.0
     for i in range(len(place_of)):
         here, row = place_of[i], 0.0
-        for term in range(len(tables.flows)):
+        for term in range(len(flows)):
             for j in range(i):  # The terms are symmetric, so this half needs no factor of 1/2.
-                distance = tables.distances[term, here, unsigned(place_of[j])]
-                row += np.float64(tables.flows[term, i, j]) * distance
-        total += row + tables.linear[i, here]
+                distance = distances[term, here, unsigned(place_of[j])]
+                row += np.float64(flows[term, i, j]) * distance
+        total += row + linear[i, here]
     return total

@@ -1,10 +1,15 @@
-"""Robust tabu search (Taillard, 1991), in O(n²) a step.
+"""Robust tabu search (Taillard, 1991), in at most O(n²) a step.
 
-The change in cost of every swap is kept up to date. Swaps are stored by the gap between their
-items: cell ``[gap - 1, i]`` is the swap of ``i`` with ``(i + gap) % n``. That makes ``n // 2``
-rows of equal length, which vectorise better than the rows of a triangle.
+The change in cost of every swap is kept up to date. Items of one kind are interchangeable, so they
+share one row of the gradient, and swaps between them are left out. A step is therefore far cheaper
+where many items are alike, or where many places stay empty.
+
+The items are numbered kind by kind, with the largest kind last. The swap of items ``i < j`` is
+stored in ``changes[j // LANES, i, j % LANES]``, so that the swaps of a *panel* of ``LANES``
+neighbouring items lie in one run of memory.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -23,10 +28,11 @@ class _State(NamedTuple):
 
     place_of: np.ndarray
     best: np.ndarray  # The best permutation so far.
-    gradient: np.ndarray  # What each item would cost in each place, were all others to stay.
+    gradient: np.ndarray  # What one more item of each kind would cost in each place.
     changes: np.ndarray  # What each swap would add to the cost.
     barred_until: np.ndarray  # The step at which each kind of item may return to a kind of place.
     scratch: np.ndarray
+    affected: np.ndarray  # Room for the kinds whose gradient a swap changes.
 
 
 class Walk(NamedTuple):
@@ -51,44 +57,52 @@ def tabu_search(
     """
     if stopped() or not len(tenures):
         return Walk(start, 0, True)
-    n, tables = problem.size, problem.tables
-    gradient = problem.gradient(start, padded=True)
-    width, dtype = gradient.shape[1], gradient.dtype
-    changes, scratch = _aligned((n // 2, width), dtype), _aligned((3, 2 * width), dtype)
-    changes[:], scratch[:] = np.inf, 0
-    moving = _aligned(gradient.shape, dtype)
-    moving[:] = gradient
-    state = _State(start.copy(), start.copy(), moving, changes, np.zeros((n, n), np.int32), scratch)
+    n, tables, place_of = problem.size, problem.tables, start[problem.items_by_kind]
+    (kinds, width), dtype = tables.linear.shape, tables.linear.dtype
+    gradient = _aligned(tables.linear, (kinds, width), dtype)
+    for term, sign in enumerate((np.add, np.subtract)[: len(tables.flows)]):
+        sign(gradient, tables.flows[term, :, :n] @ tables.distances[term, place_of], out=gradient)
+    state = _State(
+        place_of,
+        place_of.copy(),
+        gradient,
+        _aligned(np.inf, (len(tables.panel_heights), problem.movers, LANES), dtype),
+        np.zeros((kinds, n), np.int32),
+        _aligned(0, (3, width), dtype),
+        np.zeros(kinds, np.int64),
+    )
     excess = 0.0
     for span in spans(len(tenures), max(1, _CELLS_PER_CALL // n**2)):
         excess = _walk(tables, state, tenures[span], span.start, excess)
         if stopped():
             break
-    return Walk(state.best, span.stop, excess == 0)
+    best = np.empty_like(start)
+    best[problem.items_by_kind] = state.best
+    return Walk(best, span.stop, excess == 0)
 
 
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Return an empty array that starts on a cache line, so that no vector straddles two."""
-    size = shape[0] * shape[1]
+def _aligned(values: np.ndarray | float, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Return ``values`` in an array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
     room = np.empty(size + LANES, dtype)
     start = -(room.ctypes.data // dtype.itemsize) % LANES
-    return room[start : start + size].reshape(shape)
+    array = room[start : start + size].reshape(shape)
+    array[:] = values
+    return array
 
 
 @bare_kernel
 def _walk(tables: Tables, state: _State, tenures: np.ndarray, now: int, excess: float) -> float:
     """Take one step for each row of ``tenures``. Return how far the cost is above the best's."""
-    place_of, n, width = state.place_of, len(state.place_of), state.changes.shape[1]
+    place_of, n = state.place_of, len(state.place_of)
     if now == 0:
-        for item in range(n):
+        for item in range(state.changes.shape[1]):
             _price_swaps(tables, state, item)
     for offset in range(len(tenures)):
-        cell = _best_swap(tables, state, now + offset, -excess)
-        if cell < 0:
+        first, second = _best_swap(tables, state, now + offset, -excess)
+        if first < 0:
             continue
-        row, first = divmod(cell, width)
-        second = (first + row + 1) % n
-        excess += state.changes[row, first]
+        excess += state.changes[second // LANES, first, second % LANES]
         _update_other_swaps(tables, state, first, second)
         for side, item in enumerate((first, second)):
             kinds = tables.item_kinds[item], tables.place_kinds[place_of[item]]
@@ -105,75 +119,84 @@ def _walk(tables: Tables, state: _State, tenures: np.ndarray, now: int, excess: 
 
 @step
 def _price_swaps(tables: Tables, state: _State, item: int) -> None:
-    """Work out afresh what each swap of ``item`` would change."""
-    gradient, place_of, changes, row = state.gradient, state.place_of, state.changes, state.scratch
-    n, i, one = unsigned(len(place_of)), unsigned(item), unsigned(1)
-    here, gaps = unsigned(place_of[i]), unsigned(len(changes))
-    staying, kind, here_kind = gradient[i, here], tables.item_kinds[i], tables.place_kinds[here]
-    for j in range(n):
-        there = unsigned(place_of[j])
-        between = tables.flows[0, i, j] * tables.distances[0, here, there]
-        change = gradient[i, there] + gradient[j, here] - staying - gradient[j, there]
-        # A swap of two interchangeable items or places would only waste a step.
-        idle = (kind == tables.item_kinds[j]) | (here_kind == tables.place_kinds[there])
-        row[0, j] = row[0, n + j] = np.inf if idle else change + between + between
-    for gap in range(one, gaps + one):
-        behind = i - gap if i >= gap else i + n - gap
-        changes[gap - one, i], changes[gap - one, behind] = row[0, i + gap], row[0, behind]
+    """Work out afresh what each swap of ``item`` with an item of another kind would change."""
+    i, kind, lanes = unsigned(item), tables.item_kinds[item], unsigned(LANES)
+    for j in range(unsigned(tables.kind_starts[kind])):
+        state.changes[i // lanes, j, i % lanes] = _change(tables, state, i, j)
+    for j in range(unsigned(tables.kind_starts[kind + 1]), unsigned(len(state.place_of))):
+        state.changes[j // lanes, i, j % lanes] = _change(tables, state, i, j)
 
 
 @step
-def _best_swap(tables: Tables, state: _State, now: int, record: float) -> int:
-    """Return the cell of the best swap that is not tabu or changes less than ``record``, or -1."""
-    changes, n, width = state.changes, len(state.place_of), state.changes.shape[1]
-    least, cell = changes.dtype.type(np.inf), -1
-    for row in range(len(changes)):
-        # Few swaps beat the best so far, so only those are looked up among the bars.
-        for start in range(0, width, LANES):
-            better = simd.bits_below(simd.load(changes, row * width + start, LANES), least)
+def _change(tables: Tables, state: _State, i: int, j: int) -> float:
+    """Return what the swap of two items would add to the cost."""
+    gradient = state.gradient
+    mine, theirs = unsigned(tables.item_kinds[i]), unsigned(tables.item_kinds[j])
+    here, there = unsigned(state.place_of[i]), unsigned(state.place_of[j])
+    change = gradient[mine, there] - gradient[mine, here]
+    change += gradient[theirs, here] - gradient[theirs, there]
+    change += tables.couplings[mine, j] * tables.distances[0, here, there]
+    # A swap between two interchangeable places would only waste a step.
+    idle = tables.place_kinds[here] == tables.place_kinds[there]
+    return gradient.dtype.type(np.inf) if idle else change
+
+
+@step
+def _best_swap(tables: Tables, state: _State, now: int, record: float) -> tuple[int, int]:
+    """Return the best swap that is not tabu or changes less than ``record``, or ``(-1, -1)``."""
+    changes = state.changes
+    least, first, second = changes.dtype.type(np.inf), -1, -1
+    for panel in range(len(changes)):
+        for i in range(tables.panel_heights[panel]):
+            # Few swaps beat the best so far, so only those are looked up among the bars.
+            at = (panel * changes.shape[1] + i) * LANES
+            better = simd.bits_below(simd.load(changes, at, LANES), least)
             while better:
-                i = start + simd.lowest_bit(better)
+                lane = simd.lowest_bit(better)
                 better &= better - 1
-                change, j = changes[row, i], i + row + 1
-                j = j - n if j >= n else j
+                change, j = changes[panel, i, unsigned(lane)], panel * LANES + lane
                 if change < least and (change < record or _allowed(tables, state, i, j, now)):
-                    least, cell = change, row * width + i
-    return cell
+                    least, first, second = change, i, j
+    return first, second
 
 
 @step
 def _allowed(tables: Tables, state: _State, i: int, j: int, now: int) -> bool:
     items, places, place_of = tables.item_kinds, tables.place_kinds, state.place_of
-    forth = state.barred_until[items[i], places[place_of[j]]]
-    return forth <= now or state.barred_until[items[j], places[place_of[i]]] <= now
+    here, there = unsigned(place_of[unsigned(i)]), unsigned(place_of[unsigned(j)])
+    forth = state.barred_until[unsigned(items[unsigned(i)]), unsigned(places[there])]
+    back = state.barred_until[unsigned(items[unsigned(j)]), unsigned(places[here])]
+    return min(forth, back) <= now
 
 
 @step
 def _update_other_swaps(tables: Tables, state: _State, first: int, second: int) -> None:
     """Apply the rank-one updates that the coming swap of two items makes."""
     flows, distances, place_of = tables.flows, tables.distances, state.place_of
-    gradient, changes, scratch = state.gradient, state.changes, state.scratch
-    n, width, leaving, entering = len(place_of), changes.shape[1], place_of[first], place_of[second]
-    # The first two hold their values twice over, so that no index has to wrap round.
-    flow, distance, by_place = scratch[0], scratch[1], scratch[2]
+    gradient, changes, affected = state.gradient, state.changes, state.affected
+    width, leaving, entering = gradient.shape[1], place_of[first], place_of[second]
+    mine, theirs = tables.item_kinds[first], tables.item_kinds[second]
+    flow, distance, by_place = state.scratch[0], state.scratch[1], state.scratch[2]
     for term in range(len(flows)):
-        for i in range(n):
+        for i in range(width):
             by_place[i] = distances[term, entering, i] - distances[term, leaving, i]
-        for i in range(unsigned(n)):
-            flow[i] = flow[unsigned(n) + i] = flows[term, first, i] - flows[term, second, i]
-            distance[i] = distance[unsigned(n) + i] = by_place[unsigned(place_of[i])]
-        for i in range(n):
-            weight = flow[i]
-            for at in range(0, width if weight != 0 else 0, LANES):
-                old = simd.load(gradient, i * width + at, LANES)
-                new = simd.multiply_add(simd.load(by_place, at, LANES), weight, old)
-                simd.store(gradient, i * width + at, new)
-        for row in range(len(changes)):
+            flow[i] = flows[term, mine, i] - flows[term, theirs, i]
+        for i in range(len(place_of)):
+            distance[i] = by_place[unsigned(place_of[i])]
+        count = 0
+        for kind in range(len(gradient)):  # Listing them first spares a branch that is hard to guess.
+            affected[unsigned(count)] = kind
+            count += flow[unsigned(tables.kind_starts[kind])] != 0
+        for kind in affected[:count]:
+            weight = flow[unsigned(tables.kind_starts[unsigned(kind)])]
             for at in range(0, width, LANES):
-                other = at + row + 1
-                flow_gap = simd.load(flow, other, LANES) - simd.load(flow, at, LANES)
-                distance_gap = simd.load(distance, at, LANES) - simd.load(distance, other, LANES)
-                old = simd.load(changes, row * width + at, LANES)
-                simd.store(
-                    changes, row * width + at, simd.multiply_add(flow_gap, distance_gap, old)
-                )
+                old = simd.load(gradient, kind * width + at, LANES)
+                new = simd.multiply_add(simd.load(by_place, at, LANES), weight, old)
+                simd.store(gradient, kind * width + at, new)
+        for panel in range(len(changes)):
+            their_flows = simd.load(flow, panel * LANES, LANES)
+            their_distances = simd.load(distance, panel * LANES, LANES)
+            for i in range(tables.panel_heights[panel]):
+                at = (panel * changes.shape[1] + i) * LANES
+                gaps = their_flows - flow[i], their_distances - distance[i]
+                simd.store(changes, at, simd.load(changes, at, LANES) - gaps[0] * gaps[1])
