@@ -1,4 +1,5 @@
 import tracemalloc
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -7,7 +8,8 @@ from scipy import sparse
 from benchmarks.suites.graphs import adjacency, noisy_copy, preferential_edges
 from matchless.quadratic import layout_total, quadratic_assignment, sparse_sinkhorn
 from matchless.quadratic.annealing import sweep
-from matchless.quadratic.graphs import Graphs
+from matchless.quadratic.budget import Budget
+from matchless.quadratic.graphs import Graphs, GraphSearch
 from matchless.runtime.run import Run
 
 
@@ -95,7 +97,8 @@ def test_a_sweep_reports_the_change_in_the_dense_objective(symmetric):
     node_at = order.argsort()
     for temperature in (5.0, 20.0, 0.0):
         before = layout_total(first.toarray(), second.toarray(), order)
-        gained = sweep(graphs.edges, order, node_at, random.random((30, 3)), temperature)
+        draws = random.random((30, 3))
+        gained = sweep(graphs.edges, order, node_at, np.arange(30), draws, temperature)
         after = layout_total(first.toarray(), second.toarray(), order)
         assert after - before == gained != 0
         assert graphs.lower_bound() <= graphs.layout(order).cost == -after
@@ -130,3 +133,13 @@ def test_the_yeast_networks(data):
     order = np.random.default_rng(0).permutation(1004)
     graphs = adjacency(edges[0], 1004), adjacency(order[edges[1]], 1004)
     assert (quadratic_assignment(*graphs, maximize=True).permutation == order).mean() > 0.6
+
+
+def test_a_leaf_finds_its_place_among_the_many_neighbours_of_a_hub():
+    spokes, rim = [(0, node) for node in range(1, 31)], [*pairwise([*range(1, 30), 1])]
+    graph = adjacency(np.array(spokes + rim), 33)  # Node 30 is the leaf, and two are isolated.
+    graphs, misplaced = Graphs(graph, graph, np.full(33, -1)), np.arange(33)
+    misplaced[[30, 32]] = 32, 30
+    search = GraphSearch(graphs, Budget(Run(1), None, False), np.random.SeedSequence(0))
+    before = graphs.layout(misplaced)
+    assert search._place_loose_nodes(before).cost == graphs.lower_bound() < before.cost

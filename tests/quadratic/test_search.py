@@ -50,6 +50,27 @@ def test_walks_as_the_plain_search_does(largest, n, symmetric, monkeypatch):
         assert problem.cost(best) == cost(best) >= problem.lower_bound()
 
 
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("sizes", [(20, 17), (1, 30, 2, 1, 3), (9,)], ids=str)
+def test_interchangeable_items_share_their_work_and_still_take_the_best_swap(sizes, symmetric):
+    random = np.random.default_rng(0)
+    kinds = random.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    n, between = len(kinds), random.normal(size=(len(sizes),) * 2)
+    flow = (between + between.T if symmetric else between)[np.ix_(kinds, kinds)]
+    distance, linear = random.normal(size=(n, n)), random.normal(size=(len(sizes), n))[kinds]
+    problem, start = Problem(flow, distance, linear), random.permutation(n)
+    assert problem.movers == n - max(sizes)
+
+    def cost(order):
+        return (flow * distance[order][:, order]).sum() + linear[np.arange(n), order].sum()
+
+    for steps in (1, 4):
+        tenures = np.zeros((steps, 2), np.int32)
+        best = tabu.tabu_search(problem, start, tenures, lambda: False).permutation
+        assert problem.cost(best) == pytest.approx(cost(best))
+        assert cost(best) == pytest.approx(cost(plain_tabu_search(cost, start, tenures)))
+
+
 def test_the_relaxation_alone_matches_a_noisy_copy():
     random = np.random.default_rng(0)
     graph, order = random.random((40, 40)), random.permutation(40)

@@ -28,21 +28,24 @@ class Edges(NamedTuple):
 
 @bare_kernel
 def sweep(
-    edges: Edges, place_of: np.ndarray, node_at: np.ndarray, draws: np.ndarray, temperature: float
+    edges: Edges,
+    place_of: np.ndarray,
+    node_at: np.ndarray,
+    nodes: np.ndarray,
+    draws: np.ndarray,
+    temperature: float,
 ) -> float:
-    """Try one move for each node, from ``(n, 3)`` uniform ``draws``. Return the overlap gained."""
+    """Try one move for each of ``nodes``, from three uniform ``draws`` each. Return the gain."""
     links, partner_links, n, gained = edges.links, edges.partner_links, len(place_of), 0.0
-    for node in range(n):
-        if not edges.movable[node]:
-            continue
-        there = int(draws[node, 1] * n)  # A node without neighbours may go anywhere.
+    for turn, node in enumerate(nodes):
+        there = int(draws[turn, 1] * n)  # A node without neighbours may go anywhere.
         degree = _degree(links, node)
         if degree:
-            neighbour = links.cols[links.starts[node] + int(draws[node, 0] * degree)] % n
+            neighbour = links.cols[links.starts[node] + int(draws[turn, 0] * degree)] % n
             near = place_of[neighbour]
             choices = _degree(partner_links, near)
             if choices:
-                link = partner_links.starts[near] + int(draws[node, 1] * choices)
+                link = partner_links.starts[near] + int(draws[turn, 1] * choices)
                 there = partner_links.cols[link] % n
         here, other = place_of[node], node_at[there]
         too_large = _degree(links, other) > _DEGREE_RATIO * degree + _DEGREE_MARGIN
@@ -51,7 +54,7 @@ def sweep(
         before = _overlap(edges, place_of, node, -1) + _overlap(edges, place_of, other, node)
         place_of[node], place_of[other] = there, here
         after = _overlap(edges, place_of, node, -1) + _overlap(edges, place_of, other, node)
-        if after - before >= temperature * np.log1p(-draws[node, 2]):
+        if after - before >= temperature * np.log1p(-draws[turn, 2]):
             node_at[there], node_at[here] = node, other
             gained += after - before
         else:

@@ -36,6 +36,9 @@ _WEIGHT_POWERS = (0.25, 1)
 # After rounding, sweeps at temperature 0 place the nodes that the plan was unsure of. They end at
 # the first number, or after as many as the second without a gain.
 _POLISHING_SWEEPS, _IDLE_SWEEPS = 50, 8
+# A node with at most this many matched edges may have to try each neighbour of a hub to find its
+# place. At the end, such nodes share as many moves as this many sweeps would make.
+_LOOSE_EDGES, _LOOSE_SWEEPS = 2, 20
 # The first annealing is this long, and each further one twice the last, up to the second number.
 _ANNEALING_SWEEPS, _MOST_SWEEPS = 1000, 1_000_000
 _HOT, _COLD = 0.3, 0.08  # Its temperatures, as shares of what a common edge is worth.
@@ -87,6 +90,11 @@ class Graphs:
         for _ in range(_SURROUNDINGS):
             agreement = (agreement + edges @ np.resize(agreement, edges.shape[1])) / (1 + degrees)
         return np.where(degrees > 0, agreement, np.nan)
+
+    def loose_nodes(self, permutation: np.ndarray) -> np.ndarray:
+        """Return the movable nodes that have too few matched edges to pin them down."""
+        matched = self._common(permutation).sign().sum(1)
+        return np.flatnonzero((matched <= _LOOSE_EDGES) & self.edges.movable)
 
     def may_be_isomorphic(self) -> bool:
         """Return whether the two graphs have the same degrees."""
@@ -145,7 +153,7 @@ class GraphSearch:
                     return best
             if budget.default and best.cost <= self._convincing:
                 break
-        return best
+        return self._place_loose_nodes(best)
 
     def improve(self, best: Layout) -> Layout:
         """Anneal until the budget is spent. By default that is once, and only where in doubt."""
@@ -193,17 +201,26 @@ class GraphSearch:
         wishes[best.rows] = best.cols
         return self._anneal(self._graphs.layout(complete(wishes)), np.zeros(_POLISHING_SWEEPS))
 
+    def _place_loose_nodes(self, best: Layout) -> Layout:
+        """Give many more moves to the nodes that have few matched edges, taking none that loses."""
+        graphs, place_of = self._graphs, best.permutation.copy()
+        loose = graphs.loose_nodes(place_of)
+        nodes = np.tile(loose, _LOOSE_SWEEPS * graphs.size // max(len(loose), 1))
+        draws = np.random.default_rng(self._seeds.spawn(1)[0]).random((len(nodes), 3))
+        sweep(graphs.edges, place_of, place_of.argsort(), nodes, draws, 0.0)
+        return min(best, graphs.layout(place_of), key=_cost)
+
     def _anneal(self, best: Layout, temperatures: np.ndarray) -> Layout:
         """Sweep once at each temperature, and return the best layout that a sweep ended on."""
         graphs, budget = self._graphs, self._budget
         random = np.random.default_rng(self._seeds.spawn(1)[0])
         place_of, node_at, cost = best.permutation.copy(), best.permutation.argsort(), best.cost
-        idle = 0
+        nodes, idle = np.flatnonzero(graphs.edges.movable), 0
         for temperature in temperatures:
             if budget.spent(best) or (temperature == 0 and idle >= _IDLE_SWEEPS):
                 break
-            draws = random.random((graphs.size, 3))
-            cost -= sweep(graphs.edges, place_of, node_at, draws, temperature)
+            draws = random.random((len(nodes), 3))
+            cost -= sweep(graphs.edges, place_of, node_at, nodes, draws, temperature)
             budget.steps, idle = budget.steps + 1, idle + 1
             if cost < best.cost:
                 best, idle = Layout(place_of.copy(), cost), 0

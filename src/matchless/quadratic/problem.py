@@ -71,7 +71,7 @@ class Problem:
         place_kinds = first_equal_rows(np.hstack([*distances, linear.T]))
         kind_sizes = np.bincount(kinds)[kinds]
         self.items_by_kind, self.movers = np.lexsort((kinds, kind_sizes)), int(n - kind_sizes.max())
-        # The flow between two items of one kind is their diagonal entry, since their rows are equal.
+        # Items of one kind have equal rows, so the flow between two is their diagonal entry.
         np.fill_diagonal(flows[0], np.where(kind_sizes > 1, flows[0].diagonal(), 0))
         np.fill_diagonal(distances[0], 0)
         linear = linear + np.outer(flow.diagonal(), distance.diagonal())
@@ -85,7 +85,9 @@ class Problem:
         self.tables = self._tabulate(np.array(distances, dtype), place_kinds)
         self.distances = self.tables.distances[..., :n]
         np.fill_diagonal(self.flows[0], 0)
-        self._places_are_geometry = np.count_nonzero(distances[0]) >= np.count_nonzero(self.flows[0])
+        self._places_are_geometry = np.count_nonzero(distances[0]) >= np.count_nonzero(
+            self.flows[0]
+        )
 
     def _tabulate(self, distances: np.ndarray, place_kinds: np.ndarray) -> Tables:
         """Return the tables, while ``flows`` still has the flow within a kind on its diagonal."""

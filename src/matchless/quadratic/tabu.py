@@ -82,7 +82,7 @@ def tabu_search(
 
 
 def _aligned(values: np.ndarray | float, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Return ``values`` in an array that starts on a cache line, so that no vector straddles two."""
+    """Return ``values`` in an array that starts on a cache line, so no vector straddles two."""
     size = math.prod(shape)
     room = np.empty(size + LANES, dtype)
     start = -(room.ctypes.data // dtype.itemsize) % LANES
@@ -184,7 +184,9 @@ def _update_other_swaps(tables: Tables, state: _State, first: int, second: int) 
         for i in range(len(place_of)):
             distance[i] = by_place[unsigned(place_of[i])]
         count = 0
-        for kind in range(len(gradient)):  # Listing them first spares a branch that is hard to guess.
+        for kind in range(
+            len(gradient)
+        ):  # Listing them first spares a branch that is hard to guess.
             affected[unsigned(count)] = kind
             count += flow[unsigned(tables.kind_starts[kind])] != 0
         for kind in affected[:count]:
