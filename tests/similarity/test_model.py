@@ -3,6 +3,7 @@ import pytest
 from scipy import sparse
 
 import matchless
+from benchmarks.similarity.data import generate
 from matchless.runtime.errors import InputError
 from matchless.similarity import MLP, IdTable, Linear, Sampling, TwoTower
 from matchless.similarity.training.history import Check, LearningCurve, Settings
@@ -131,6 +132,31 @@ def test_folding_in_a_known_row_gives_back_its_embedding(device, loss, dimension
     ids, _ = model.recommend_new([[1, 5, 9]], 5)
     assert (ids % 4 == 1).all()
     assert not {1, 5, 9} & set(ids[0])
+
+
+def test_a_boost_scales_the_columns_after_training_and_survives_saving(tmp_path):
+    plain, boosted = (
+        TwoTower(4, popularity_boost=power, **FIXED).fit(TRAIN, validation=0) for power in (0, 0.5)
+    )
+    factors = np.sqrt(1 + (TRAIN != 0).sum(axis=0))[:, None]
+    assert boosted.col_embeddings == pytest.approx(plain.col_embeddings * factors, rel=1e-5)
+    assert np.array_equal(boosted.row_embeddings, plain.row_embeddings)
+    boosted.save(tmp_path / "model")
+    for model in (boosted, TwoTower.load(tmp_path / "model")):
+        assert model.settings.popularity_boost == 0.5
+        assert model.fold_in(TRAIN[:5]) == pytest.approx(plain.fold_in(TRAIN[:5]), abs=1e-4)
+
+
+def test_the_search_boosts_popular_columns_where_that_ranks_better():
+    pairs, _ = generate(600, 400, 12_000)
+    train, test = pairs.copy(), pairs.copy()
+    held = np.random.default_rng(0).random(pairs.nnz) < 0.2
+    train.data[held], test.data[~held] = 0, 0
+    searched, plain = (TwoTower(32, popularity_boost=power).fit(train) for power in (None, 0))
+    assert searched.settings.popularity_boost > 0
+    assert searched.evaluate(test).ndcg > plain.evaluate(test).ndcg
+    graded = TwoTower(32, graded=True, max_steps=4).fit(train)
+    assert {run.settings.popularity_boost for run in graded.history} == {0}
 
 
 def test_a_row_with_nothing_known_gets_what_is_popular():

@@ -27,7 +27,7 @@ _KIND = "two-tower model"
 _TOWERS = {tower.__name__: tower for tower in (IdTable, Linear, MLP)}
 _SAVED_OPTIONS = (
     *("dimension", "loss", "graded", "omega", "regularization", "popularity", "feature_scale"),
-    *("frequency_scaling", "values", "max_steps", "seed", "dtype"),
+    *("popularity_boost", "frequency_scaling", "values", "max_steps", "seed", "dtype"),
 )
 
 
@@ -160,7 +160,10 @@ def load_fitted(
     seen = sparse.csr_array(pattern, (len(rows.ids), len(cols.ids)))
     history = tuple(LearningCurve.from_json(run, cols.vectors.shape[1]) for run in saved["history"])
     unobserved = arrays["unobserved.weights"], arrays["unobserved.labels"]
-    fold_in = FoldIn(cols.vectors, *unobserved, saved["loss"])
+    trained, settings = cols.vectors, history[-1].settings
+    if settings.popularity_boost:  # A new row is fitted to the columns as training left them.
+        trained = trained / settings.boosts(seen).astype(trained.dtype)
+    fold_in = FoldIn(trained, *unobserved, saved["loss"])
     feedback = Feedback(**saved.get("feedback", {}))
     return Fitted(rows, cols, seen, fold_in, history, tuple(saved["names"]), feedback), options
 

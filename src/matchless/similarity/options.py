@@ -48,6 +48,8 @@ class Options:
             are both given, nothing is searched for, and validation only decides when to stop.
         popularity: Unobserved pairs of a column with c observed ones weigh in proportion to
             (1 + c) to this power.
+        popularity_boost: After training, the vector of a column with c pairs is multiplied by
+            (1 + c) to this power. Above 0 it favours popular columns, and below 0 rare ones.
         frequency_scaling: The id vector of an entity with c pairs is penalised in proportion to
             (1 + c) to this power.
         feature_scale: How freely a built-in tower uses its features, against its ids.
@@ -77,6 +79,7 @@ class Options:
     omega: float | None = None
     regularization: float | None = None
     popularity: float | None = None
+    popularity_boost: float | None = None
     frequency_scaling: float | None = None
     feature_scale: float | None = None
     optimizer: str | Optimizer | None = None
@@ -99,7 +102,7 @@ class Options:
         for name in ("omega", "regularization", "feature_scale"):
             if getattr(self, name) is not None:
                 setattr(self, name, real_number(getattr(self, name), name, least=0))
-        for name in ("popularity", "frequency_scaling"):
+        for name in ("popularity", "popularity_boost", "frequency_scaling"):
             if getattr(self, name) is not None:
                 setattr(self, name, real_number(getattr(self, name), name))
         if self.time_limit not in (None, math.inf):

@@ -153,4 +153,6 @@ def _gather(
     imputed = (task.imputed[1] @ typical(task.imputed[0], active)).astype(dtype)
     fold_in = FoldIn(cols.vectors, weights, imputed, task.loss)
     seen = with_entries(pairs, np.ones(pairs.nnz, bool))
+    if settings.popularity_boost:
+        cols = replace(cols, vectors=cols.vectors * settings.boosts(seen).astype(dtype))
     return Fitted(rows, cols, seen, fold_in, history, names, task.feedback)

@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+from scipy import sparse
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -15,6 +18,17 @@ class Settings:
     feature_scale: float
     frequency_scaling: float
     dimension: int
+    popularity_boost: float = 0.0
+
+    def boosts(self, pairs: sparse.csr_array) -> np.ndarray:
+        """Return what each column's trained vector is multiplied by, shape ``(n, 1)``.
+
+        Training weighs an observed pair far above an unobserved one, so scores level off as a pair
+        becomes likely, and the most popular columns may be underrated. A power of a column's number
+        of ``pairs`` makes up for that. A column without pairs keeps its vector.
+        """
+        counts = np.bincount(pairs.indices, minlength=pairs.shape[1])
+        return (1.0 + counts[:, None]) ** self.popularity_boost
 
 
 @dataclass(frozen=True)

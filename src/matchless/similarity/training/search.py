@@ -13,7 +13,7 @@ _GAIN_TO_DOUBLE_AGAIN = 1.01
 _FEWEST_DIMENSIONS = 16
 _MOST_TRIALS = 50  # The benchmarks need under 40, so this only ends a search that drifts.
 # These settings are powers, so a move adds this much. A move doubles or halves any other.
-_STEPS_OF_POWERS = {"popularity": 0.25, "frequency_scaling": 0.5}
+_STEPS_OF_POWERS = {"popularity": 0.25, "popularity_boost": 0.25, "frequency_scaling": 0.5}
 
 Trial = Callable[[Settings], LearningCurve | None]
 """Trains with some settings. It returns ``None`` once there is no time for that."""

@@ -197,8 +197,11 @@ class Task:
         scalable = any(
             each.learns_from_features and isinstance(each.tower, Linear | MLP) for each in sides
         )
+        # A boost suits scores that start from zero, and columns that have had a chance to be liked.
+        ranks_from_zero = self.loss == "squared" and not (options.graded or self.imputed[0].size)
         wanted = {
             "regularization": True,
+            "popularity_boost": ranks_from_zero and self.cols.features is None,
             "frequency_scaling": self._linear and any(each.has_ids for each in sides),
             "popularity": self.cols.weights is None,
             "feature_scale": scalable,
@@ -285,13 +288,16 @@ class Task:
         """Return a digest of all that decides the course of a fit."""
         ignored = {"max_steps", "time_limit", "device", "host_cache", "chunk_size", "threads"}
         ignored |= {"progress", "distributed", "row_tower", "col_tower"}
-        ignored |= {"values", "frequency_scaling"}  # These count below, where they have an effect.
+        # These count below, where they have an effect.
+        ignored |= {"values", "frequency_scaling", "popularity_boost"}
         names = [name for name in Options.__dataclass_fields__ if name not in ignored]
         parts = [[getattr(self.options, name) for name in names], self.pairs, *self.imputed, *more]
         for each in (self.rows, self.cols):
             parts += [each.features, each.weights, each.tower]
         if self.feedback != Feedback() or self.options.frequency_scaling:
             parts += [self.feedback, self.options.frequency_scaling]
+        if self.options.popularity_boost is not None:
+            parts += [self.options.popularity_boost]
         digest = hashlib.sha256()
         for part in parts:
             for array in _arrays(part):

@@ -114,7 +114,7 @@ class Trainer:
             point = at.point or objective.at(at.theta)
             if not curve.checks or curve.checks[-1].step < at.step:
                 finite = math.isfinite(point.value)
-                score = validation.score(point) if validation and finite else None
+                score = validation.score(point, curve.settings) if validation and finite else None
                 curve.checks.append(Check(at.step, time.monotonic() - started, point.value, score))
             return point
 

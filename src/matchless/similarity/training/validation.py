@@ -9,6 +9,7 @@ from scipy import sparse
 from matchless.costs.retrieval import top_k
 from matchless.runtime.errors import InputError, Option
 from matchless.similarity.objective.all_pairs import Point
+from matchless.similarity.training.history import Settings
 from matchless.similarity.training.metrics import ranking_metrics
 
 # Lists twice as long as the usual ten give a steadier score.
@@ -44,15 +45,18 @@ class Validation:
     train: sparse.csr_array
     tests: list[RankingTest]
 
-    def score(self, point: Point) -> float:
+    def score(self, point: Point, settings: Settings) -> float:
         """Return the NDCG of the towers at ``point``, as a geometric mean over the tests."""
         objective, placement = point.objective, point.objective.placement
         left = placement.assemble(point.left.vectors, objective.left.count)
+        right = point.all_right.cpu().numpy()
+        if settings.popularity_boost:
+            right = right * settings.boosts(self.train).astype(right.dtype)
         scores = []
         for test in self.tests:
             ranked, _ = top_k(
                 left[test.rows].cpu().numpy(),
-                point.all_right[test.cols].cpu().numpy(),
+                right[test.cols],
                 min(_LIST_LENGTH, test.wanted.shape[1]),
                 exclude=test.seen,
                 device=str(placement.store),
