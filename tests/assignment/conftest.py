@@ -2,9 +2,10 @@ import pytest
 
 from matchless.assignment import search
 from matchless.assignment.small import matching
+from matchless.assignment.solvers import few_columns
 
 
-@pytest.fixture(params=["small", "dense", "shortlists", "simplex"])
+@pytest.fixture(params=["small", "dense", "shortlists", "simplex", "columns"])
 def engine(request, monkeypatch):
     """Run a test as users would, by the general route, and with each finish of large problems."""
     if request.param != "small":
@@ -13,3 +14,5 @@ def engine(request, monkeypatch):
         monkeypatch.setattr(search, "is_small", lambda n, m: False)
     if request.param == "simplex":
         monkeypatch.setattr(search, "shortest_paths", lambda *_: None)
+    if request.param == "columns":
+        monkeypatch.setattr(few_columns, "FEW_COLUMNS", 0)

@@ -3,7 +3,8 @@
     dense, or:  merge duplicates → (sort | warm start | multiscale) → auction → exact finish
 
 The finish is by shortest paths where members have few partners each, and by the simplex where they
-have many, where there are minimum loads, and where the shortest paths stall.
+have many, where there are minimum loads, and where the shortest paths stall. Many rows with few
+columns have a finish of their own, which searches the columns alone.
 """
 
 import math
@@ -19,6 +20,7 @@ from matchless.assignment.presolve.multiscale import coarsen, finer_flow, finer_
 from matchless.assignment.presolve.probe import Probe, probe, trusts_guess
 from matchless.assignment.solvers.auction import FIRST_OVERSHOOT, CpuAuction, scale_epsilon
 from matchless.assignment.solvers.dense import SOLVED, UNRESOLVED, is_small, solve_dense
+from matchless.assignment.solvers.few_columns import has_few_columns, solve_few_columns
 from matchless.assignment.solvers.shortest_paths import shortest_paths
 from matchless.assignment.solvers.state import (
     FEW_COLUMNS,
@@ -63,6 +65,10 @@ def search(network: Network, run: Run) -> Solution:
     try:
         if small := search_small(network, run):
             return small
+        if has_few_columns(network) and network.guess:
+            if trusts_guess(network, run):  # Then neither merging nor sorting would pay.
+                return _search_level(network, run, 0)
+            network = replace(network, guess=None)
         merger = Merger(network, run)
         merged = merger.merged
         start = sorted_start(merged)
@@ -109,6 +115,8 @@ def _search_level(
             state.adopt(first.flow)
         run.stage("Matching" if rough else "Proving", 1 / 5**level)
         solved = start is not None and network.is_standard and not network.unit_arcs
+        if has_few_columns(network) and not solved:
+            return solve_few_columns(state, depth, rough)
         if (solved or not _needs_simplex(network)) and (
             done := shortest_paths(state, depth, overshoot, rough)
         ):

@@ -10,9 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matchless.assignment.network import Flow, Network, north_west
+from matchless.assignment.network import Flow, Network, Side, north_west
 from matchless.assignment.presolve.line import allowed_ranges, sweep
 from matchless.assignment.presolve.maximum_matching import maximum_matching, vertex_cover
+from matchless.assignment.solvers.column_graph import balance
+from matchless.assignment.solvers.few_columns import has_few_columns
+from matchless.assignment.solvers.shortlists import Arcs
 from matchless.assignment.solvers.simplex import UNLIMITED, Graph, minimise, with_artificial_arcs
 from matchless.costs.base import Cost, batches, doubled_to
 from matchless.costs.sparse import SparseCost
@@ -151,27 +154,57 @@ def _cut_of_arcs(network: Network, keys: np.ndarray, earlier: Flow, run: Run) ->
         rows = np.flatnonzero(partners >= 0)
         return Cut(~covered, cols, Flow.of_pairs(rows, partners[rows], np.zeros(len(rows))))
 
-    # As a minimum-cost flow: a unit that a row leaves unsent costs 1, and a column's room nothing.
-    amounts = np.zeros(len(keys), np.int64)
-    amounts[np.searchsorted(keys, earlier.rows * m + earlier.cols)] = earlier.amounts
-    sent, received = earlier.loads(n, m)
-    real = Graph(
-        np.r_[sources, np.full(m, n + m)],
-        np.r_[targets, np.arange(m)] + n,
-        np.zeros(len(keys) + m, np.int64),
-        np.r_[np.full(len(keys), 1 if network.unit_arcs else UNLIMITED), capacity],
-        np.r_[amounts, capacity - received],
+    amounts = (_by_columns if has_few_columns(network) else _by_simplex)(
+        network, keys, earlier, run
     )
-    excess = np.r_[supply - sent, np.zeros(m, np.int64)]
-    graph = with_artificial_arcs(real, excess, np.repeat([1, 2], [n, m]))
-    minimise(graph, n + m + 1, 0, run)
-    amounts = graph.flows[: len(keys)]
     flow = Flow(sources, targets, amounts, np.zeros(len(keys))).select(amounts > 0)
     short, cols = flow.loads(n, m)[0] < supply, np.zeros(m, bool)
     senders = flow.rows[np.argsort(flow.cols, kind="stable")]
     by_column = np.r_[0, np.cumsum(np.bincount(flow.cols, minlength=m))], senders
-    _reach((starts, targets), amounts < graph.capacities[: len(keys)], by_column, short, cols)
+    _reach((starts, targets), amounts < _arc_capacity(network), by_column, short, cols)
     return Cut(short, cols, flow)
+
+
+def _arc_capacity(network: Network) -> int:
+    return 1 if network.unit_arcs else UNLIMITED
+
+
+def _amounts(flow: Flow, keys: np.ndarray, m: int) -> np.ndarray:
+    """Return what ``flow`` carries on each arc of ``keys``."""
+    amounts = np.zeros(len(keys), np.int64)
+    amounts[np.searchsorted(keys, flow.rows * m + flow.cols)] = flow.amounts
+    return amounts
+
+
+def _by_columns(network: Network, keys: np.ndarray, earlier: Flow, run: Run) -> np.ndarray:
+    """Return each arc's part of a maximum flow, as the cheapest where an unsent unit costs 1."""
+    n, m = network.shape
+    counts = np.bincount(keys // m, minlength=n).astype(np.int32)
+    lists = Arcs(
+        np.cumsum(counts) - counts, counts, (keys % m).astype(np.int32), np.zeros(len(keys))
+    )
+    rows, cols = Side.optional(network.rows.capacity, 1.0), Side.optional(network.cols.capacity)
+    # No price rises by more than 1, so any larger radius sets no limit.
+    return _amounts(
+        balance(lists, rows, cols, np.zeros(m), 2.0, earlier, run).real_flow(n), keys, m
+    )
+
+
+def _by_simplex(network: Network, keys: np.ndarray, earlier: Flow, run: Run) -> np.ndarray:
+    """Like ``_by_columns``, for any number of columns and for unit arcs."""
+    (n, m), supply, capacity = network.shape, network.rows.capacity, network.cols.capacity
+    sent, received = earlier.loads(n, m)
+    real = Graph(
+        np.r_[keys // m, np.full(m, n + m)],
+        np.r_[keys % m, np.arange(m)] + n,
+        np.zeros(len(keys) + m, np.int64),
+        np.r_[np.full(len(keys), _arc_capacity(network)), capacity],
+        np.r_[_amounts(earlier, keys, m), capacity - received],
+    )
+    excess = np.r_[supply - sent, np.zeros(m, np.int64)]
+    graph = with_artificial_arcs(real, excess, np.repeat([1, 2], [n, m]))
+    minimise(graph, n + m + 1, 0, run)
+    return graph.flows[: len(keys)]
 
 
 @kernel
