@@ -1,6 +1,7 @@
 """`BalancedKMeans` beside k-means-constrained, from the same start."""
 
 import argparse
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -39,7 +40,7 @@ def prepare(ours, count, features, clusters, steps):
         model = Estimator(clusters, **sizes, **stop, init=some[:clusters], n_init=1)
         return model.fit(some).inertia_
 
-    fit(points[: 15_000 if ours else 2 * clusters], 2)  # Loads the code.
+    fit(points[: 15_000 if ours else 2 * clusters], 8)  # Loads the code.
     return lambda: fit(points, steps)
 
 
@@ -47,15 +48,32 @@ def main(arguments):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--limit", type=float, default=120, help="Seconds for each fit.")
+    parser.add_argument("--repeats", type=int, default=1, help="Fits of each contestant.")
     parser.add_argument("--alone", action="store_true", help="Leave the peer out.")
     settings = parser.parse_args(arguments)
     has_peer = find_spec("k_means_constrained") and not settings.alone
-    print_row("Points", "Clusters", "Steps", "Method", "Time, memory", "Inertia", header=True)
+    peer_columns = ["k-means-constrained", "Its inertia", "Speed-up"] if has_peer else []
+    own_columns = ["`BalancedKMeans`", "On one core", "Inertia"]
+    print_row("Points", "Clusters", "Steps", *own_columns, *peer_columns, header=True)
     for name in settings.cases:
-        count, features, clusters, steps = CASES[name]
+        count, features, clusters, steps = case = CASES[name]
+        run = partial(measure, prepare, limit=settings.limit, repeats=settings.repeats)
+        ours = run(True, *case)
+        cells = [ours, f"{run(True, *case, cores=1).seconds:.3g} s", _inertia(ours)]
         # The peer would need an arc for each of a hundred million pairs.
-        for ours in (True, False) if has_peer and name != "million" else (True,):
-            run = measure(prepare, ours, *CASES[name], limit=settings.limit, repeats=3)
-            method = "Matchless" if ours else "k-means-constrained"
-            inertia = "" if run.failure else f"{run.value:,.2f}"
-            print_row(f"{count:,} × {features}", clusters, steps, method, run, inertia)
+        if has_peer and name == "million":
+            cells += ["not run", "", ""]
+        elif has_peer:
+            peer = run(False, *case)
+            cells += [
+                peer,
+                _inertia(peer),
+                "" if peer.failure else f"{peer.seconds / ours.seconds:.3g}×",
+            ]
+        print_row(
+            f"{count:,} × {features}", clusters, "until settled" if steps == 300 else steps, *cells
+        )
+
+
+def _inertia(run):
+    return "" if run.failure else f"{run.value:,.0f}"

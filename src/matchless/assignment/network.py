@@ -191,6 +191,10 @@ def north_west(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndar
     >>> [part.tolist() for part in north_west(np.array([2, 0, 3]), np.array([1, 3]))]
     [[0, 0, 2], [0, 1, 1], [1, 1, 2]]
     """
+    if len(left) and left.min() == left.max() == 1:  # Single units are never split.
+        shares = np.diff(np.minimum(np.cumsum(right), len(left)), prepend=0)
+        places = np.repeat(np.arange(len(right)), shares)
+        return np.arange(len(places)), places, np.ones_like(places)
     left, right = np.cumsum(left), np.cumsum(right)
     ends = np.sort(np.concatenate([left, right]), kind="stable")
     ends = ends[ends <= min(left.max(initial=0), right.max(initial=0))]

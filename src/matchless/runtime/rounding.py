@@ -36,6 +36,8 @@ EXACT_INTEGERS = 2**50
 # Integer costs are paid up to this distance from the least, so that duals still fit in int64.
 WIDEST_INTEGERS = 2**61
 
+_SHORT_SUM = 2048  # Up to this many values, `math.fsum` alone is the quickest.
+_SUM_PASSES = 3  # Each takes 30 bits or more, so three leave little of costs of one kind.
 _MEDIAN_SAMPLE = 256  # A median only sets a scale, for which a few per cent are near enough.
 
 
@@ -60,9 +62,27 @@ def exact_total(values: np.ndarray) -> float:
     if values.dtype.kind != "f":
         return sum(values.tolist())
     try:
-        return math.fsum(values.tolist())
+        return math.fsum(_exact_parts(values) if len(values) > _SHORT_SUM else values.tolist())
     except OverflowError:
         return math.fsum((values / 2.0**64).tolist()) * 2.0**64
+
+
+def _exact_parts(values: np.ndarray) -> list[float]:
+    """Return a few floats with exactly the sum of many (Rump, Ogita and Oishi, 2008).
+
+    Adding and subtracting a large power of two leaves a value's leading bits, which are so few that
+    they add up without rounding. The remainders are treated likewise.
+    """
+    parts, rest = [], values.astype(float)
+    for _ in range(_SUM_PASSES):
+        if not 0 < (size := max(rest.max(), -rest.min())) < 2.0**900:
+            break
+        large = math.ldexp(4, math.frexp(size)[1] + len(rest).bit_length())
+        leading = rest + large
+        leading -= large
+        parts.append(float(leading.sum()))
+        rest -= leading
+    return parts + rest[rest != 0].tolist()
 
 
 def two_sum(a: Any, b: Any) -> tuple[Any, Any]:

@@ -26,7 +26,8 @@ _SCATTER = (
 _SOME_RIVALS = 0.7
 _DRIFT = 1 / 16  # With capacities, best values may have moved by this part of a list's depth.
 # With few columns, one row in so many is sampled. Noise alone leaves an excess of 0.4 deviations.
-_LOAD_SAMPLE, _LOAD_NOISE = 16, 0.8
+_LOAD_SAMPLE, _LOAD_NOISE = 32, 0.8
+_MOVED_ROWS = 1 / 32  # To move this part of the rows takes about as long as the coarse levels.
 
 
 class Probe(NamedTuple):
@@ -70,11 +71,11 @@ def trusts_guess(network: Network, run: Run) -> bool:
     rows, cols, values = _sample(network, count, -col_duals, 1 if few_columns else _LENGTH, run)
     best, favourites = values.min(1), cols[np.arange(len(rows)), values.argmin(1)]
     wanted = best < network.rows.dual_limit
-    if few_columns:  # No column may be in more demand than the sample's own noise explains.
+    if few_columns:  # Few rows may have to move, beyond what the sample's own noise explains.
         supply = network.rows.capacity[rows] * (n / len(rows))
         demand, noise = (np.bincount(favourites, wanted * supply**p, m) for p in (1, 2))
         excess = (demand - network.cols.capacity).clip(0).sum()
-        return bool(excess <= _LOAD_NOISE * np.sqrt(noise).sum())
+        return bool(excess <= _LOAD_NOISE * np.sqrt(noise).sum() + _MOVED_ROWS * supply.sum())
     if network.is_assignment:
         return _rivals(network, favourites[wanted], len(rows)) < _SOME_RIVALS
     depth = np.where(values < np.inf, values, -np.inf).max(1)[wanted] - best[wanted]

@@ -21,7 +21,7 @@ _MOST_COLUMNS = 2048  # The tables of all pairs of columns then take at most 67 
 _WHOLE_SUPPLY = 1024
 # A sample misjudges a column's load by about its root. So the first radius is this many depths of a
 # list, divided by the root of the rows for each column.
-_FIRST_RADIUS = 8
+_FIRST_RADIUS = 16
 # The radius grows by this factor, which itself doubles while rounds place nothing more.
 _GROWTH, _MOST_GROWTH = 4, 2**8
 # The lists have misled a round if a rescan finds a column that is better by this part of the

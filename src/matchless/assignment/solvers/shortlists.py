@@ -56,18 +56,23 @@ class Shortlists:
 
     def add(self, rows: np.ndarray, found: Candidates, prices: np.ndarray) -> None:
         """Take in a scan of ``rows`` at ``prices``."""
+        k = found.cols.shape[1]
+        first = min(int(k * _FIRST_ROOM) if found.bounds.min() < np.inf else k, len(prices))
+        self.bounds[rows] = found.bounds
+        if not self.arcs.counts[rows].any():
+            self._reserve(rows, np.full(len(rows), first))
+            _copy_scan(self.arcs, self._pinned, rows, found)
+            return
         _count_misses(self.arcs, rows, found, prices, self._misses)
-        misses, k = self._misses[rows], found.cols.shape[1]
+        misses = self._misses[rows]
         # A miss is a scan that finds a better column than the list had. A row that keeps missing
         # keeps more of its old entries, and in the end all of them, so the solver cannot cycle.
         doublings = np.log2(np.maximum(misses // _MISSES_TO_GROW, 1)).astype(int)
         growth = np.minimum(misses, 2) + doublings
         kept = k * 3**growth // 2 ** (growth // 2 + 1)
-        first = int(k * _FIRST_ROOM) if found.bounds.min() < np.inf else k
         rooms = np.where(self.arcs.counts[rows], self._pinned[rows] + k + kept, first)
         self._reserve(rows, np.minimum(rooms, len(prices)))
         _merge_scan(self.arcs, self._rooms, self._pinned, rows, found, prices, self._marks)
-        self.bounds[rows] = found.bounds
 
     def lay_out(self, counts: np.ndarray, bounds: np.ndarray, room: int) -> tuple[np.ndarray, ...]:
         """Start from lists made elsewhere, and return their columns and costs to be filled in."""
@@ -151,6 +156,17 @@ def _count_misses(
             for slot in range(found.cols.shape[1]):
                 new = min(new, found.costs[r, slot] + prices[found.cols[r, slot]])
             misses[i] += new < listed
+
+
+@bare_kernel
+def _copy_scan(arcs: Arcs, pinned: np.ndarray, rows: np.ndarray, found: Candidates) -> None:
+    """Fill lists that were empty."""
+    for r in range(len(rows)):
+        at = first = arcs.starts[rows[r]]
+        for slot in range(found.cols.shape[1]):
+            arcs.cols[at], arcs.costs[at] = found.cols[r, slot], found.costs[r, slot]
+            at += found.costs[r, slot] < np.inf
+        arcs.counts[rows[r]] = pinned[rows[r]] = at - first
 
 
 @kernel
