@@ -104,3 +104,19 @@ def test_summary_and_plots(command):
     assert (summary["mass"], summary["total"]) == (4, 12)
     command("match", "van.csv", "stops.csv", "--plot", "map.svg")
     assert "°W" in Path("map.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Demand in May,\n,\nmill,t\nd,1\nc,3\n", "sep=,\nmill,t\nd,1\nc,3\n", "t,mill\n1,d\n3,c\n"],
+)
+def test_weights_by_id_may_have_a_title_or_come_before_the_ids(command, text):
+    Path("demand.csv").write_text(text)
+    line = "transport costs.csv --row-weights supply --col-weights demand.csv"
+    assert command(*line.split()).out.split()[1:] == ["a,c,3.0,1", "b,d,1.0,1"]
+
+
+def test_weights_by_id_with_a_third_column_are_refused_for_that(command):
+    Path("demand.csv").write_text("mill,t,note\nd,1,new\nc,3,\n")
+    line = "transport costs.csv --row-weights supply --col-weights demand.csv"
+    assert "has 3 columns, but must have two" in command(*line.split()).err

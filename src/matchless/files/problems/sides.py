@@ -83,14 +83,26 @@ class Side:
         table = None
         with suppress(InputError):  # Then it is a list, and is judged as one.
             table = parse_table(data, path, replace(dialect, header=False, separator=None))
-        if table is None or table.width != 2:
+        # Positions could as well be parts of a list's numbers, as in 1200,5 or 1,200,000, so they
+        # count as ids only in the first of two columns.
+        are_positions = self.ids.dtype.kind == "i"
+        if table is None or table.width < 2 or (are_positions and table.width > 2):
             return None
-        ids, known = table.text(0, allow_empty=True), set(map(label_key, self.ids.tolist()))
-        if known.isdisjoint(map(label_key, ids)):
+        known = set(map(label_key, self.ids.tolist()))
+        for at in range(1 if are_positions else table.width):
+            keys = [label_key(text) for text in table.text(at, allow_empty=True)]
+            if known.issubset(keys) if at else not known.isdisjoint(keys):
+                break
+        else:
             return None
-        skipped = int(len(ids) > len(self) and label_key(ids[0]) not in known)
-        table = parse_table(data, path, replace(dialect, header=bool(skipped), separator=None))
-        return table[1].take(line_up(ids[skipped:], self.ids.tolist(), path, "the problem"))
+        if table.width > 2:
+            raise InputError(
+                f"{path} has {table.width} columns, but must have two: an id and its value."
+            )
+        if len(keys) > len(self) and keys[0] not in known:
+            table = parse_table(data, path, replace(dialect, header=True, separator=None))
+        ids = table.text(at, allow_empty=True)
+        return table[1 - at].take(line_up(ids, self.ids.tolist(), path, "the problem"))
 
     def _by_line(self, data: bytes, path: str, dialect: Dialect) -> Column:
         text = decoded(data, path, dialect.encoding)[0]
