@@ -178,6 +178,15 @@ def test_a_warm_start_and_a_time_limit():
     np.testing.assert_allclose(stopped.to_sparse().sum(1), a)
 
 
+def test_wasserstein_distance_can_skip_a_point_that_lacks_a_value():
+    assert wasserstein_distance([0, np.nan, 1, 3], [5, 6, 8], [1, 5, 1, 1], missing="skip") == 5
+
+
+def test_the_arguments_of_emd_get_a_pointer_to_cost():
+    with pytest.raises(ValueError, match=r"transport\(cost=M"):
+        transport([0.5, 0.5], [0.5, 0.5], np.eye(2))
+
+
 @pytest.mark.parametrize("p", [1, 2, 3.5])
 def test_wasserstein_distance(p):
     random = np.random.default_rng(0)

@@ -116,6 +116,11 @@ def transport(
     options, device = Options.among(locals()), kernel_device(device, x, y, cost)
     if (x is None) != (y is None) or (x is None) == (cost is None):
         raise InputError("give either the two sides x and y, or a matrix as cost=.")
+    if b is None and isinstance(a, np.ndarray) and a.ndim == 2 and a.shape[1] > 1:
+        raise InputError(
+            "a must hold one weight for each point, but is a matrix. If it holds costs, as the "
+            "third argument of POT's emd does, call transport(cost=M, a=a, b=b)."
+        )
     if (
         metric is mass is max_cost is min_score is groups is calipers is covariance is None
         and columns is exclude is categories is warm_start is seed is time_limit is None
@@ -146,6 +151,7 @@ def wasserstein_distance(
     b: Array | None = None,
     p: float = 1,
     *,
+    missing: Missing = "error",
     device: Device = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -162,6 +168,8 @@ def wasserstein_distance(
         b: The weights of ``y``, by default equal.
         p: The power, at least 1. With 1 this is the earth mover's distance. In several dimensions,
             1 and 2 are far quicker than the others.
+        missing: With ``"error"``, a point that lacks a value is an error. With ``"skip"``, it is
+            left out.
         device: ``"cpu"`` or ``"cuda"``. The default is where the inputs are.
         threads: The most threads to use, by default all cores. The answer does not depend on it.
         progress: Whether long work shows a progress bar. By default it does in a terminal.
@@ -183,6 +191,6 @@ def wasserstein_distance(
         "sqeuclidean" if p == 2 or on_line else "euclidean" if p == 1 else power_of_distance
     )
     running: dict[str, Any] = {"device": device, "threads": threads, "progress": progress}
-    plan = transport(x, y, a, b, metric, normalize=True, **running)
+    plan = transport(x, y, a, b, metric, normalize=True, missing=missing, **running)
     costs = plan.costs ** (p / 2) if metric == "sqeuclidean" else plan.costs
     return float(np.average(costs, weights=plan.masses) ** (1 / p))
