@@ -101,6 +101,7 @@ nav:
       - api/automata.md
       - api/files.md
       - api/plots.md
+      - api/types.md
   - Benchmarks:
       - benchmarks/index.md
       - benchmarks/assignment.md

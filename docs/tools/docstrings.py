@@ -1,8 +1,16 @@
 """A Griffe extension that prepares the source's docstrings for the API reference."""
 
+import re
+import textwrap
 from typing import Any
 
 import griffe
+
+_BARE_DOCTEST = re.compile(r"^>>> .*(?:\n.+)*", re.MULTILINE)
+
+
+def _under_heading(doctest: re.Match[str]) -> str:
+    return "Examples:\n" + textwrap.indent(doctest[0], "    ")
 
 
 class Prepare(griffe.Extension):
@@ -16,6 +24,7 @@ class Prepare(griffe.Extension):
                 cls.del_member("__init__")
 
     def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
-        """Griffe takes doctests for code only under the heading in the plural."""
+        """Put each doctest under "Examples", the only heading under which Griffe finds one."""
         if obj.docstring:
-            obj.docstring.value = obj.docstring.value.replace("\nExample:\n", "\nExamples:\n")
+            text = obj.docstring.value.replace("\nExample:\n", "\nExamples:\n")
+            obj.docstring.value = _BARE_DOCTEST.sub(_under_heading, text)

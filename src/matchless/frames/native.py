@@ -16,7 +16,7 @@ Frame: TypeAlias = Any
 """A data frame of any library that narwhals knows: pandas, Polars (eager or lazy), Arrow, ..."""
 
 Tabular: TypeAlias = Table | Mapping[str, Any] | Frame
-"""What ``as_table`` takes."""
+"""A data frame, a mapping of names to columns, or what ``read_table`` returns."""
 
 _MANY_COLUMNS = 16  # So many floats, as of an embedding, are quicker to convert together.
 
