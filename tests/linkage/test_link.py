@@ -9,7 +9,7 @@ import matchless
 from benchmarks import registers
 from benchmarks.registers import f1
 from matchless import link
-from matchless.linkage.comparisons import Pairs
+from matchless.linkage.pairs import Pairs
 from matchless.linkage.tokens import TokenSets, ngram_sets, word_sets, words_of
 from matchless.linkage.weights import link_probabilities
 from matchless.runtime.errors import InputError

@@ -1,4 +1,4 @@
-"""``link``: read → shortlist → compare → weigh → assign."""
+"""``link``: read the registers, score their likely pairs, and choose the best links."""
 
 import numpy as np
 from scipy import sparse
@@ -9,19 +9,18 @@ from matchless.files.tables import open_table
 from matchless.frames import Names, Note, Table, Tabular, column_pairs, group_codes
 from matchless.frames.selection import Pair, positions_in_either
 from matchless.frames.table import listed
-from matchless.linkage.candidates import find_candidates, sorted_union
-from matchless.linkage.comparisons import Pairs, compare
 from matchless.linkage.duplicates import Copies
-from matchless.linkage.fields import Field, Vocabulary, read_field
+from matchless.linkage.fields import read_field
 from matchless.linkage.known import Known, read_known
-from matchless.linkage.learned import FEWEST_LINKS, Towers
+from matchless.linkage.learned import FEWEST_LINKS
+from matchless.linkage.pairs import Pairs
 from matchless.linkage.result import Links
-from matchless.linkage.weights import Weights, estimate_weights
+from matchless.linkage.scoring import score_pairs
+from matchless.linkage.weights import chances_of_links
 from matchless.runtime.checks import real_number
 from matchless.runtime.errors import InputError, Option
 from matchless.runtime.extras import require
 from matchless.runtime.run import Run
-from matchless.runtime.threads import serial_blas
 from matchless.runtime.types import FilePath
 
 # Each column adds 20 coefficients to the model. Vectors of more belong to `match`.
@@ -57,7 +56,7 @@ def link(
         groups: Blocking columns, in which linked records must be equal. A record that is empty
             in one stays unlinked.
         threshold: The price of a link, in the bits of ``Links.scores``. By default, the score at
-            which a link is as likely as not.
+            which a link is as likely as not, given how well records agree by chance.
         threads: The most threads to use.
         progress: Whether long work shows a bar. By default it does in a terminal.
 
@@ -91,7 +90,7 @@ def link(
             for side, ends in zip((np.s_[: len(left)], np.s_[len(left) :]), given.T, strict=True)
         )
         records = np.r_[mine.originals, len(left) + theirs.originals]
-        pairs, is_known, weights = _weigh(
+        pairs, is_known, scores, price = score_pairs(
             [field.take(records) for field in fields],
             blocks[records] if blocking else None,
             Pairs(
@@ -102,24 +101,28 @@ def link(
             ),
             run,
         )
-        threshold = weights.threshold if threshold is None else threshold
+        probabilities = chances_of_links(pairs, scores - price.threshold, is_known)
+        if threshold is None:
+            threshold = price.threshold
+            notes += price.notes
         run.stage("Linking", 1)
-        rows, cols, made = _choose(pairs, weights.scores - threshold, is_known, mine, theirs, run)
+        rows, cols, made = _choose(pairs, scores - threshold, is_known, mine, theirs, run)
 
     rejected, others = np.full(pairs.n + 1, -np.inf), np.ones(len(pairs.rows), bool)
     others[made] = False
-    np.maximum.at(rejected, pairs.rows[others], weights.scores[others])
+    np.maximum.at(rejected, pairs.rows[others], scores[others])
     # Nothing tells which of several copies is the one.
     copies = np.maximum(mine.counts[pairs.rows[made]], theirs.counts[pairs.cols[made]])
     return Links(
         rows,
         cols,
-        weights.scores[made].astype(np.float64),
-        weights.probabilities[made] / copies,
+        scores[made].astype(np.float64),
+        probabilities[made] / copies,
         threshold,
         np.flatnonzero(np.bincount(rows, minlength=len(left)) == 0),
         np.flatnonzero(np.bincount(cols, minlength=len(right)) == 0),
         rejected[mine.numbers],
+        price.chance_scores.astype(np.float64),
         [left.names[i] for i, _ in compared],
         notes,
         left,
@@ -153,33 +156,6 @@ def _compared_columns(
             columns=Option("columns", ["name", "town=city"]),
         )
     return found
-
-
-def _weigh(
-    fields: list[Field], blocks: np.ndarray | None, known: Pairs, run: Run
-) -> tuple[Pairs, np.ndarray, Weights]:
-    """Return the candidate pairs, whether each is among the ``known`` links, and their weights."""
-    n, m = known.n, known.m
-    keys, vocabulary = known.rows * m + known.cols, Vocabulary.of(fields)
-    towers = Towers(vocabulary.fields, known, run) if len(keys) >= FEWEST_LINKS else None
-    if towers:
-        more = towers.candidates(run)
-        keys = np.r_[
-            keys, more if blocks is None else more[blocks[more // m] == blocks[n + more % m]]
-        ]
-    if n and m:
-        keys = sorted_union(keys, find_candidates(fields, vocabulary, n, blocks, run))
-    pairs, is_known = Pairs(keys // max(m, 1), keys % max(m, 1), n, m), np.zeros(len(keys), bool)
-    if not len(keys):
-        return pairs, is_known, Weights(np.empty(0), np.inf, np.empty(0))
-    is_known[pairs.find(known.rows, known.cols)] = True
-    run.stage("Comparing", 0.8)
-    comparisons = compare(fields, vocabulary, pairs, run)
-    if towers:
-        comparisons.add(towers.similarities(pairs))
-    run.stage("Weighing", 0.95)
-    with serial_blas():
-        return pairs, is_known, estimate_weights(pairs, comparisons, is_known, run)
 
 
 def _choose(

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from matchless.linkage.fields import Field, Vocabulary
+from matchless.linkage.pairs import sorted_union
 from matchless.linkage.tokens import TokenSets, interval_sets
 from matchless.runtime.kernel import kernel, unsigned
 from matchless.runtime.run import Run
@@ -47,49 +48,65 @@ def _within_groups(vectors: sparse.csr_array, groups: np.ndarray) -> sparse.csr_
     return sparse.csr_array(arrays, (len(groups), len(distinct)))
 
 
-def _shortlists(
-    queries: sparse.csr_array, items: sparse.csr_array, run: Run
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each query beside each of the items on its shortlist."""
-    count, postings = queries.shape[0], items.tocsc()
-    # Numbering the tokens by their frequency puts each query's rarest ones first.
-    order = np.argsort(np.diff(postings.indptr), kind="stable")
-    queries, postings = queries[:, order], postings[:, order]
-    budget = max(_VISITS_A_RECORD, _VISITS_IN_ALL // count)
-    found = np.full((count, SHORTLIST), -1, np.int32)
-    tasks = spans(count, _RECORDS_A_TASK)
+class Index:
+    """An inverted index of each register. Records are numbered through both, from the left one.
 
-    def search(part: slice) -> None:
-        some = queries[part].sorted_indices()
-        mine = some.indptr, some.indices, some.data
-        theirs = postings.indptr, postings.indices, postings.data
-        _fill_shortlists(*mine, *theirs, items.shape[0], budget, found[part])
-        run.advance(1 / (len(tasks) - part.start // _RECORDS_A_TASK))
+    Args:
+        n: The number of left records.
+        groups: Each record's block, outside which it finds nothing.
+    """
 
-    run.map(search, tasks)
-    return np.nonzero(found >= 0)[0], found[found >= 0].astype(np.int64)
+    def __init__(
+        self,
+        fields: Sequence[Field],
+        vocabulary: Vocabulary,
+        n: int,
+        groups: np.ndarray | None,
+        run: Run,
+    ) -> None:
+        vectors = _search_vectors(fields, vocabulary, run)
+        vectors = vectors if groups is None else _within_groups(vectors, groups)
+        # Numbering the tokens by their frequency puts each record's rarest ones first.
+        order = np.argsort(np.bincount(vectors.indices, minlength=vectors.shape[1]), kind="stable")
+        vectors.indices = np.argsort(order).astype(vectors.indices.dtype)[vectors.indices]
+        self.registers = range(n), range(n, vectors.shape[0])
+        self._vectors, self._run = vectors, run
+        self._postings = run.map(lambda r: vectors[r.start : r.stop].tocsc(), self.registers)
 
+    def across(self) -> np.ndarray:
+        """Return ``row * m + col`` for each pair on either of its records' shortlists, sorted."""
+        (left, right), m = self.registers, len(self.registers[1])
+        rows, cols = self._shortlists(np.arange(left.stop), 1, SHORTLIST)
+        self._run.stage("Searching", 0.55)
+        more_cols, more_rows = self._shortlists(np.arange(right.start, right.stop), 0, SHORTLIST)
+        return sorted_union(rows * m + cols - right.start, more_rows * m + more_cols - right.start)
 
-def sorted_union(*keys: np.ndarray) -> np.ndarray:
-    """Like ``np.union1d``, whose hashing is many times slower on millions of keys."""
-    ordered = np.sort(np.concatenate(keys))
-    return ordered[np.diff(ordered, prepend=-1) > 0]
+    def within(self, records: np.ndarray, side: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return each of one side's ``records`` beside the ``count`` others of it most like it."""
+        first, second = self._shortlists(records, side, count + 1)
+        return first[first != second], second[first != second]
 
+    def _shortlists(
+        self, queries: np.ndarray, side: int, length: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each query beside each record of ``side`` that is on its shortlist."""
+        postings, items = self._postings[side], self.registers[side]
+        # Every search of one register is as thorough, so that what they find can be compared.
+        budget = max(_VISITS_A_RECORD, _VISITS_IN_ALL // len(self.registers[1 - side]))
+        found = np.full((len(queries), length), -1, np.int32)
+        tasks = spans(len(queries), _RECORDS_A_TASK)
 
-def find_candidates(
-    fields: Sequence[Field], vocabulary: Vocabulary, n: int, groups: np.ndarray | None, run: Run
-) -> np.ndarray:
-    """Return ``row * m + col`` for each shortlisted pair, sorted. ``n`` records are on the left."""
-    vectors = _search_vectors(fields, vocabulary, run)
-    vectors = vectors if groups is None else _within_groups(vectors, groups)
-    left, right = vectors[:n], vectors[n:]
-    del vectors
-    run.stage("Searching", 0.4)
-    rows, cols = _shortlists(left, right, run)
-    run.stage("Searching", 0.6)
-    more_cols, more_rows = _shortlists(right, left, run)
-    m = right.shape[0]
-    return sorted_union(rows * m + cols, more_rows * m + more_cols)
+        def search(part: slice) -> None:
+            some = self._vectors[queries[part]]
+            some.has_sorted_indices = False
+            some.sort_indices()
+            mine = some.indptr, some.indices, some.data
+            theirs = postings.indptr, postings.indices, postings.data
+            _fill_shortlists(*mine, *theirs, len(items), budget, found[part])
+            self._run.advance(1 / (len(tasks) - part.start // _RECORDS_A_TASK))
+
+        self._run.map(search, tasks)
+        return queries[np.nonzero(found >= 0)[0]], items.start + found[found >= 0].astype(np.int64)
 
 
 @kernel

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from matchless.costs.retrieval import top_k
 from matchless.linkage.candidates import SHORTLIST
-from matchless.linkage.comparisons import Pairs
+from matchless.linkage.pairs import Pairs
 from matchless.linkage.tokens import TokenSets
 from matchless.runtime.run import Run
 from matchless.runtime.threads import spans
@@ -76,24 +76,27 @@ class Towers:
     def __init__(self, fields: Sequence[sparse.csr_array], known: Pairs, run: Run) -> None:
         vectors = TokenSets(sparse.hstack(fields, format="csr")).vectors()
         sides = vectors[: known.n], vectors[known.n :]
-        left, right = (np.zeros((x.shape[0], 2, _DIMENSION), np.float32) for x in sides)
+        both = np.zeros((known.n + known.m, 2, _DIMENSION), np.float32)
+        left, right = both[: known.n], both[known.n :]
         for model, half in enumerate(np.array_split(run.random().permutation(len(known.rows)), 2)):
             rows, cols, *_ = known.take(half[:_MOST_LINKS])
             if embedded := _embed(sides, (rows, cols), run):
                 left[:, model], right[:, model] = embedded
                 left[rows, model] = 0
-        left /= left.any(axis=2).sum(axis=1).clip(1)[:, None, None]
-        self._left, self._right = left.reshape(known.n, -1), right.reshape(known.m, -1)
+        self._is_judged, self._n = both.any(axis=2), known.n
+        self._vectors = both.reshape(len(both), -1)
 
     def candidates(self, run: Run) -> np.ndarray:
         """Return ``row * m + col`` for the most similar records of each left one."""
-        m = len(self._right)
-        if len(self._left) * m > _MOST_PAIRS_SEARCHED:
+        left, right = self._vectors[: self._n], self._vectors[self._n :]
+        if len(left) * len(right) > _MOST_PAIRS_SEARCHED:
             return np.empty(0, np.int64)
-        cols, scores = top_k(self._left, self._right, SHORTLIST, threads=run.count)
-        return np.nonzero(scores > 0)[0] * m + cols[scores > 0]
+        cols, scores = top_k(left, right, SHORTLIST, threads=run.count)
+        return np.nonzero(scores > 0)[0] * len(right) + cols[scores > 0]
 
-    def similarities(self, pairs: Pairs) -> np.ndarray:
-        """Return each pair's mean cosine under the models that may judge it."""
-        parts = map(pairs.take, spans(len(pairs.rows), _PAIRS_A_TASK))
-        return np.concatenate([np.vecdot(self._left[p.rows], self._right[p.cols]) for p in parts])
+    def similarities(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Return the mean cosine of each pair of records, under the models that may judge both."""
+        parts = spans(len(first), _PAIRS_A_TASK)
+        sums = [np.vecdot(self._vectors[first[p]], self._vectors[second[p]]) for p in parts]
+        models = (self._is_judged[first] & self._is_judged[second]).sum(axis=1, dtype=np.float32)
+        return np.concatenate(sums) / models.clip(1)

@@ -23,6 +23,8 @@ class Links:
         unmatched_cols: The right records without a link.
         rejected_scores: For each left record, the best score among its pairs that were not
             linked, or ``-inf`` if it has none.
+        chance_scores: What a left record without a counterpart may score by chance. These are the
+            best scores of up to 10,000 right records with others of their own register.
         columns: The left register's names of the columns that were compared.
         notes: What the user should know about the input, in sentences.
         left: The left register.
@@ -37,6 +39,7 @@ class Links:
     unmatched_rows: np.ndarray
     unmatched_cols: np.ndarray
     rejected_scores: np.ndarray
+    chance_scores: np.ndarray
     columns: list[str]
     notes: list[Note]
     left: Table

@@ -104,10 +104,13 @@ class TokenSets:
         values = np.sqrt(np.float32(importance) * shares)
         return sparse.csr_array((values, tokens.copy(), starts), self.members.shape)
 
-    def shared(self, first: np.ndarray, second: np.ndarray, workers: Workers) -> np.ndarray:
-        """Return the weight of the tokens that both records of each pair have."""
+    def shared(
+        self, first: np.ndarray, second: np.ndarray, workers: Workers, weighted: bool = True
+    ) -> np.ndarray:
+        """Return the weight, or the number, of the tokens that both records of each pair have."""
         totals = np.empty(len(first), np.float32)
-        sets = self.members.indptr, self.members.indices, self.weights
+        weights = self.weights if weighted else np.ones(self.members.shape[1], np.float32)
+        sets = self.members.indptr, self.members.indices, weights
         workers.map(
             lambda part: _sum_shared(*sets, first[part], second[part], totals[part]),
             spans(len(first), _PAIRS_A_TASK),

@@ -13,7 +13,8 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 from scipy.special import expit
 
-from matchless.linkage.comparisons import FULL_AGREEMENT, Comparisons, Pairs
+from matchless.linkage.comparisons import FULL_AGREEMENT, Comparisons
+from matchless.linkage.pairs import Pairs
 from matchless.runtime.kernel import kernel
 from matchless.runtime.run import Run
 from matchless.runtime.threads import spans
@@ -46,20 +47,31 @@ _PAIRS_A_TASK = 1 << 16
 
 # A measure has one slope below a half and another above. This is their share in each level.
 _RAMPS = np.linspace([0, -1], [2, 1], FULL_AGREEMENT + 1, dtype=np.float32).clip(0, 1)
+_BIT = float(np.log(2))
 
 
 class Weights(NamedTuple):
-    """What the model makes of the candidate pairs.
+    """What agreement is worth.
 
     Attributes:
-        scores: Each pair's match weight, in bits.
-        threshold: The score at which a link between two free records is as likely as not.
-        probabilities: The chance that each pair is a link, given all its rivals.
+        tables: For each measure, what each of its levels adds to a score.
+        base: The score of a pair that agrees in nothing.
     """
 
-    scores: np.ndarray
-    threshold: float
-    probabilities: np.ndarray
+    tables: np.ndarray
+    base: float
+
+    def scores(self, comparisons: Comparisons, run: Run) -> np.ndarray:
+        """Return each pair's score."""
+        scores = np.full(len(comparisons.overall), self.base, np.float32)
+
+        def add(part: slice) -> None:
+            for table, measure in zip(self.tables, comparisons.levels, strict=True):
+                if table[-1]:
+                    _add_looked_up(table, measure[part], scores[part])
+
+        run.map(add, spans(len(scores), _PAIRS_A_TASK))
+        return scores
 
 
 def link_probabilities(pairs: Pairs, log_odds: np.ndarray) -> np.ndarray:
@@ -86,7 +98,7 @@ class _Regression:
     """A logistic regression on the comparisons, in which more agreement never lowers the odds."""
 
     def __init__(self, comparisons: Comparisons, run: Run) -> None:
-        self._levels, self._run = comparisons.levels, run
+        self._comparisons, self._levels, self._run = comparisons, comparisons.levels, run
         self._lots = run.random().random(len(comparisons.overall), np.float32)
         # The last coefficient is what is taken off every pair, so it is not negative either.
         self._coefficients = np.zeros(2 * len(self._levels) + 1)
@@ -104,16 +116,12 @@ class _Regression:
         counts = np.r_[1 / chances[sample].clip(max=1), _IMAGINED_PAIRS, _IMAGINED_PAIRS]
         for _ in range(steps):
             self._newton_step(design, np.r_[labels[sample], 1, 0], counts)
+        return self.weights().scores(self._comparisons, self._run)
 
-        tables = (self._coefficients[:-1].reshape(-1, 2) @ _RAMPS.T).astype(np.float32)
-        log_odds = np.full(len(labels), -self._coefficients[-1], np.float32)
-
-        def score(part: slice) -> None:
-            for table, measure in zip(tables, self._levels, strict=True):
-                _add_looked_up(table, measure[part], log_odds[part])
-
-        self._run.map(score, spans(len(labels), _PAIRS_A_TASK))
-        return log_odds
+    def weights(self) -> Weights:
+        """Return the weights whose scores are the log odds."""
+        tables = self._coefficients[:-1].reshape(-1, 2) @ _RAMPS.T
+        return Weights(tables.astype(np.float32), -self._coefficients[-1])
 
     def _newton_step(self, design: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> None:
         def loss(coefficients: np.ndarray) -> float:
@@ -143,8 +151,13 @@ def _in_contest_with(pairs: Pairs, chosen: np.ndarray) -> np.ndarray:
 
 def estimate_weights(
     pairs: Pairs, comparisons: Comparisons, known: np.ndarray, run: Run
-) -> Weights:
-    """Learn what the comparisons are worth, given whether each pair is ``known`` to be a link."""
+) -> tuple[Weights, float]:
+    """Learn what the comparisons are worth, given whether each pair is ``known`` to be a link.
+
+    Returns:
+        The weights in bits, and the score at which a link between two free records is as likely
+        as not.
+    """
     regression, overall = _Regression(comparisons, run), comparisons.overall
     settled = _in_contest_with(pairs, known)
     rivals = pairs.best_rivals(overall).clip(0)
@@ -172,8 +185,14 @@ def estimate_weights(
         open_odds = np.where(settled, -np.inf, log_odds + np.float32(among_free - among_all))
         probabilities = link_probabilities(pairs, open_odds)
         run.advance(2 / _ROUNDS)
-    bit = np.log(2)
-    return Weights((log_odds - among_all) / bit, float(-among_free / bit), probabilities + known)
+    tables, base = regression.weights()
+    return Weights(tables / _BIT, (base - among_all) / _BIT), float(-among_free / _BIT)
+
+
+def chances_of_links(pairs: Pairs, gains: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return the chance that each pair is a link, from the bits that it scores above the price."""
+    log_odds = np.where(_in_contest_with(pairs, known), -np.inf, gains * _BIT)
+    return link_probabilities(pairs, log_odds) + known
 
 
 @kernel

@@ -1,0 +1,203 @@
+"""The price of a link, checked against what chance gives.
+
+The model learns from rivals, and a rare coincidence has none: two members of a household look like
+a weak link. So some records are also scored against their own register, where they have no
+counterpart. These decoys show how many links chance alone would make at each score, as in the
+target-decoy searches of proteomics (Elias and Gygi 2007).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from matchless.frames import Note
+from matchless.linkage.pairs import Pairs, leading_scores
+from matchless.runtime.errors import Option
+
+# Links are believed when their excess over the decoys is this many times likelier than chance.
+_LEAST_EVIDENCE = 100
+# The decoys count in full until more than a few runners-up say otherwise.
+_IMAGINED_RUNNERS_UP = 3
+# A register's own rate of coincidences counts once it rests on more than this many.
+_IMAGINED_DECOYS = 2
+# Two standard errors, by which an estimate is moved to be on the safe side.
+_SAFE_SIDE = 2
+# The share of free records and the number of links depend on each other, and settle by then.
+_SHARE_STEPS = 8
+
+
+class Decoys(NamedTuple):
+    """Scored pairs within one register. Entities are numbered as in the pairs across.
+
+    Attributes:
+        asked: The entity of each record that searched its own register.
+        askers: For each pair, the position of its first record in ``asked``.
+        found: For each pair, the entity of its second record.
+        scores: Each pair's score.
+        twin_scores: What some of the asked records would score with an exact twin.
+        twin_chances: The chance that each of those has such a twin by coincidence.
+    """
+
+    asked: np.ndarray
+    askers: np.ndarray
+    found: np.ndarray
+    scores: np.ndarray
+    twin_scores: np.ndarray
+    twin_chances: np.ndarray
+
+    def best(self) -> np.ndarray:
+        """Return the best score of each asked record."""
+        return leading_scores(self.askers, len(self.asked), self.scores, 1)[0]
+
+    def links_above(self, levels: np.ndarray, claims: np.ndarray) -> np.ndarray:
+        """Count the asked records that would be linked at each score, were they on the other side.
+
+        To be linked, a record must outdo the best score, in ``claims``, of the entity it finds.
+        """
+        wins = (self.scores == self.best()[self.askers]) & (self.scores >= claims[self.found])
+        winners = np.unique(self.askers[wins])
+        scores = np.r_[self.best()[winners], self.twin_scores]
+        chances = np.r_[np.ones(len(winners)), self.twin_chances]
+        order = np.argsort(-scores)
+        return np.r_[0, chances[order].cumsum()][np.searchsorted(-scores[order], -levels, "right")]
+
+
+class Price(NamedTuple):
+    """The default threshold, the ``Links.chance_scores``, and what the user should know."""
+
+    threshold: float
+    chance_scores: np.ndarray
+    notes: list[Note]
+
+
+def mutual_best(pairs: Pairs, scores: np.ndarray) -> np.ndarray:
+    """Return the pairs that are the best of both their records, best first and one to a record."""
+    best = np.flatnonzero(scores >= pairs.best_rivals(scores))
+    for records, _ in pairs.sides():
+        best = best[np.unique(records[best], return_index=True)[1]]
+    return best[np.argsort(-scores[best], kind="stable")]
+
+
+def _chance_links(
+    pairs: Pairs, leading: list[np.ndarray], decoys: list[Decoys], levels: np.ndarray
+) -> np.ndarray:
+    """Return how many links chance would make at each score, if no record had a counterpart."""
+    counts = np.array(
+        [d.links_above(levels, top[0]) for d, top in zip(decoys, leading, strict=True)]
+    )
+    tried = _pairs_tried(pairs, decoys)[:, None]
+    # A small register has too few pairs to tell, and then takes on the rate of both.
+    pooled = counts.sum(axis=0) / tried.sum()
+    rates = pooled * (counts + _IMAGINED_DECOYS) / (pooled * tried + _IMAGINED_DECOYS)
+    # Typing errors make a register's own coincidences rarer. A pair across has the errors of one
+    # record of each, so its rate is the geometric mean.
+    return np.sqrt(rates[0] * rates[1]) * pairs.n * pairs.m
+
+
+def _pairs_tried(pairs: Pairs, decoys: list[Decoys]) -> np.ndarray:
+    """Return how many pairs the asked records of each register could choose among."""
+    sizes = np.array([pairs.n, pairs.m], float)
+    return np.array([len(side.asked) for side in decoys]) * (sizes - 1).clip(1)
+
+
+def _runners_up(
+    pairs: Pairs, scores: np.ndarray, leading: list[np.ndarray], decoys: list[Decoys]
+) -> tuple[int, int]:
+    """Count the close rivals of the links ``pairs``, across the registers and within them.
+
+    A register's records share a style, so they resemble each other more than they do those of the
+    other register. The links show by how much. A look-alike of a link's left record is a decoy
+    for that record, and should as often be a runner-up for the right one.
+    """
+    across = within = 0
+    for side, ((near, count), (far, _)) in enumerate([pairs.sides(), pairs.sides()[::-1]]):
+        own = np.full(count, np.inf, np.float32)
+        own[decoys[side].asked] = decoys[side].best()
+        # A runner-up cannot outdo its link, so decoys that do are left out.
+        usable = own[near] <= scores
+        across += np.count_nonzero(usable & (leading[1 - side][1][far] >= scores[-1]))
+        within += np.count_nonzero(usable & (own[near] >= scores[-1]))
+    return across, within
+
+
+def _of_free_records(chance: np.ndarray, size: float, margin: float) -> np.ndarray:
+    """Scale the ``chance`` links to the share of ``size`` records that have no counterpart."""
+    made, share = np.arange(1, len(chance) + 1), 1.0
+    for _ in range(_SHARE_STEPS):
+        links = made - share * chance - margin * np.sqrt(made + share * chance)
+        share = max(1 - links.max(initial=0) / size, 0)
+    return share * chance
+
+
+def _evidence(chance: np.ndarray, exposure: float) -> float:
+    """Return the log likelihood ratio of the best links being more frequent than the decoys.
+
+    The decoys were found among ``exposure`` times as many pairs as the links.
+    """
+    made = np.arange(1, len(chance) + 1)
+    decoys = chance * exposure
+    common = (made + decoys) / (1 + exposure)
+    ratios = xlogy(made, made / common) + xlogy(decoys, chance / common)
+    return float(ratios[made > 2 * chance].max(initial=0))
+
+
+def checked_price(
+    pairs: Pairs,
+    scores: np.ndarray,
+    threshold: float,
+    best: np.ndarray,
+    is_near_copy: np.ndarray,
+    is_equal: np.ndarray,
+    decoys: list[Decoys],
+) -> Price:
+    """Raise the model's ``threshold`` to where a link is likelier true than a coincidence.
+
+    Args:
+        pairs: The pairs of entities across the registers.
+        scores: Their scores.
+        threshold: The least price.
+        best: The ``mutual_best`` pairs that score above it.
+        is_near_copy: Whether each of those is nearly equal, beyond what chance can explain.
+        is_equal: Whether each of those is equal in every field.
+        decoys: Those of the left and of the right register.
+    """
+    chance_scores = decoys[1].best()
+    if not len(best):
+        return Price(threshold, chance_scores, [])
+    levels, made = scores[best], np.arange(1, len(best) + 1)
+    leading = [leading_scores(records, count, scores, 2) for records, count in pairs.sides()]
+    chance = _chance_links(pairs, leading, decoys, levels)
+    across, within = _runners_up(pairs.take(best), levels, leading, decoys)
+    tried, sizes = _pairs_tried(pairs, decoys), np.array([pairs.n, pairs.m])
+    # A left decoy stands for a right record, which is linked by chance only if it is free.
+    size = tried.sum() / (tried / sizes[::-1]).sum()
+
+    def expected(margin: float) -> np.ndarray:
+        seen = across + margin * np.sqrt(across)
+        style = min((seen + _IMAGINED_RUNNERS_UP) / (within + _IMAGINED_RUNNERS_UP), 1)
+        return _of_free_records(style * chance, size, margin)
+
+    # Decoys that outnumber the links that they could explain are duplicates that were missed.
+    doubtful = np.r_[0, np.cumsum(~is_near_copy)]
+    false = doubtful + np.minimum.accumulate(np.r_[0, expected(0)] - doubtful)
+    gains = np.r_[0, made] - 2 * false  # True links less false ones, for each number of links.
+
+    # Two asked records find the same pair twice.
+    asked = np.array([len(side.asked) for side in decoys])
+    exposure = tried @ (1 - (asked / sizes).clip(max=1) / 2) / (pairs.n * pairs.m)
+    # Registers of a few records cannot give much evidence. Half of them linked is enough.
+    needed = min(np.log(_LEAST_EVIDENCE), np.log(2) * (sizes.min() - 0.5) / 2)
+    if not (is_believed := _evidence(expected(_SAFE_SIDE), exposure) > needed):
+        gains[1:][~(is_near_copy | is_equal)] = -np.inf
+    if (count := int(np.argmax(gains))) == len(best):
+        return Price(threshold, chance_scores, [])
+    note = Note(
+        "Pairs that were left unlinked because records of one register are as often that alike: "
+        "{count:,}. To link them anyway, give {threshold}.",
+        count=len(best) - count,
+        threshold=Option("threshold", round(threshold, 2)),
+    )
+    # The price lies half way to the best pair that is turned down, or a bit above that.
+    price = (levels[count - 1] + levels[count]) / 2 if count else levels[0] + 1
+    return Price(float(price), chance_scores, [] if is_believed else [note])
