@@ -15,8 +15,9 @@ from matchless.frames import Note
 from matchless.linkage.pairs import Pairs, leading_scores
 from matchless.runtime.errors import Option
 
-# Links are believed when their excess over the decoys is this many times likelier than chance.
-_LEAST_EVIDENCE = 100
+# Links are believed when their lead over the decoys is this many times likelier than chance. The
+# bar is high because the model was fitted to these very pairs, which flatters them.
+_LEAST_EVIDENCE = 1000
 # The decoys count in full until more than a few runners-up say otherwise.
 _IMAGINED_RUNNERS_UP = 3
 # A register's own rate of coincidences counts once it rests on more than this many.
@@ -31,9 +32,9 @@ class Decoys(NamedTuple):
     """Scored pairs within one register. Entities are numbered as in the pairs across.
 
     Attributes:
-        asked: The entity of each record that searched its own register.
-        askers: For each pair, the position of its first record in ``asked``.
-        found: For each pair, the entity of its second record.
+        asked: The entities that searched their own register, in order.
+        askers: For each pair, the position of its first entity in ``asked``.
+        found: For each pair, its second entity.
         scores: Each pair's score.
         twin_scores: What some of the asked records would score with an exact twin.
         twin_chances: The chance that each of those has such a twin by coincidence.
@@ -49,6 +50,12 @@ class Decoys(NamedTuple):
     def best(self) -> np.ndarray:
         """Return the best score of each asked record."""
         return leading_scores(self.askers, len(self.asked), self.scores, 1)[0]
+
+    def highest(self) -> float:
+        """Return the best score that chance has reached, or by a twin is likely to."""
+        order = np.argsort(-self.twin_scores)
+        likely = order[self.twin_chances[order].cumsum() > 0.5]
+        return float(np.r_[self.scores, self.twin_scores[likely]].max(initial=-np.inf))
 
     def links_above(self, levels: np.ndarray, claims: np.ndarray) -> np.ndarray:
         """Count the asked records that would be linked at each score, were they on the other side.
@@ -130,16 +137,20 @@ def _of_free_records(chance: np.ndarray, size: float, margin: float) -> np.ndarr
     return share * chance
 
 
-def _evidence(chance: np.ndarray, exposure: float) -> float:
-    """Return the log likelihood ratio of the best links being more frequent than the decoys.
+def _evidence(chance: np.ndarray, leads: np.ndarray, exposure: float) -> float:
+    """Return the log likelihood ratio for there being any links, from their number and scores.
 
-    The decoys were found among ``exposure`` times as many pairs as the links.
+    Args:
+        chance: For each link, best first, how many as good chance would make.
+        leads: The bits by which each link outscores every decoy, or less than 0.
+        exposure: The decoys were found among this many times as many pairs as the links.
     """
     made = np.arange(1, len(chance) + 1)
-    decoys = chance * exposure
-    common = (made + decoys) / (1 + exposure)
-    ratios = xlogy(made, made / common) + xlogy(decoys, chance / common)
-    return float(ratios[made > 2 * chance].max(initial=0))
+    common = (made + chance * exposure) / (1 + exposure)
+    by_number = xlogy(made, made / common) + xlogy(chance * exposure, chance / common)
+    # The best of fewer pairs falls short of the best that chance can do.
+    by_score = (np.log(2) * leads + np.log(min(exposure, 1))).clip(0).sum()
+    return float(by_number[made > 2 * chance].max(initial=0) + by_score)
 
 
 def checked_price(
@@ -181,14 +192,16 @@ def checked_price(
     # Decoys that outnumber the links that they could explain are duplicates that were missed.
     doubtful = np.r_[0, np.cumsum(~is_near_copy)]
     false = doubtful + np.minimum.accumulate(np.r_[0, expected(0)] - doubtful)
-    gains = np.r_[0, made] - 2 * false  # True links less false ones, for each number of links.
+    # True links less false ones, for each number of links, with a standard error to spare.
+    gains = np.r_[0, made] - 2 * (false + np.sqrt(false))
 
     # Two asked records find the same pair twice.
     asked = np.array([len(side.asked) for side in decoys])
     exposure = tried @ (1 - (asked / sizes).clip(max=1) / 2) / (pairs.n * pairs.m)
     # Registers of a few records cannot give much evidence. Half of them linked is enough.
     needed = min(np.log(_LEAST_EVIDENCE), np.log(2) * (sizes.min() - 0.5) / 2)
-    if not (is_believed := _evidence(expected(_SAFE_SIDE), exposure) > needed):
+    leads = levels - max(threshold, *(side.highest() for side in decoys))
+    if not (is_believed := _evidence(expected(_SAFE_SIDE), leads, exposure) > needed):
         gains[1:][~(is_near_copy | is_equal)] = -np.inf
     if (count := int(np.argmax(gains))) == len(best):
         return Price(threshold, chance_scores, [])

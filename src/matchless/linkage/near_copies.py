@@ -20,6 +20,11 @@ _MOST_CHANGED_BIGRAMS = 4
 _LEAST_SHARED_PART = 0.45
 # The fields in conflict may have this part of the importance: one of many, but not a first name.
 _MOST_CONFLICT = 1 / 8
+# More conflicts are errors too if they fall at random. A field is then wrong in at most this many
+# pairs for each in which all are right. Beyond that, it is what tells look-alikes apart.
+_MOST_ERROR_ODDS = 1 / 3
+# A pattern of conflicts is put down to errors if they account for this part of its pairs.
+_LEAST_EXPLAINED = 1 / 4
 # The false discovery rate among near-copies. It is lax because their p-values are far too high.
 _DISCOVERY_RATE = 0.5
 
@@ -58,21 +63,23 @@ class NearCopies:
 
     def _alike(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the pairs that are nearly equal, and the surprise of what they agree in."""
-        filled = [(f.codes[first] >= 0) & (f.codes[second] >= 0) for f in self._fields]
-        allowed = _MOST_CONFLICT * np.dot([field.importance for field in self._fields], filled)
-        alike, surprises = np.flatnonzero(allowed), self._block_surprises[first]
+        filled = np.array([(f.codes[first] >= 0) & (f.codes[second] >= 0) for f in self._fields])
+        importances = np.array([field.importance for field in self._fields])
+        conflicts, surprises = np.zeros_like(filled), self._block_surprises[first]
         for number, field in enumerate(self._fields):
-            pairs = alike[filled[number][alike]]
-            mine, theirs = first[pairs], second[pairs]
-            shares = np.ones(len(pairs))
-            differ = field.codes[mine] != field.codes[theirs]
-            shares[differ] = self._shared_part(number, mine[differ], theirs[differ])
-            allowed[pairs[shares == 0]] -= field.importance
-            alike = alike[allowed[alike] >= 0]
+            shares = filled[number].astype(float)
+            differ = filled[number] & (field.codes[first] != field.codes[second])
+            shares[differ] = self._shared_part(number, first[differ], second[differ])
+            conflicts[number] = differ & (shares == 0)
             # Numbers are so dense that one with a wrong digit says nothing.
             shares[differ] *= not field.is_quantity
-            surprises[pairs] += shares * np.minimum(*self._surprises[number][[mine, theirs],])
-        return alike, surprises[alike]
+            own = self._surprises[number]
+            surprises += shares * np.minimum(own[first], own[second])
+        is_minor = importances @ conflicts < _MOST_CONFLICT * (importances @ filled)
+        # Pairs that agree in little can only be there by chance, and would blur the patterns.
+        is_telling = surprises > np.log(len(self._block_surprises))
+        is_minor[is_telling] |= _fall_at_random(conflicts[:, is_telling], filled[:, is_telling])
+        return np.flatnonzero(is_minor), surprises[is_minor]
 
     def _shared_part(self, field: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Return the part of their bigrams that two values share, or 0 if they are in conflict."""
@@ -85,6 +92,27 @@ class NearCopies:
         sizes = np.maximum((sizes[first] + sizes[second]) / 2, 1)
         is_near = (sizes - shared <= _MOST_CHANGED_BIGRAMS) & (shared >= _LEAST_SHARED_PART * sizes)
         return is_near * shared / sizes
+
+
+def _fall_at_random(conflicts: np.ndarray, filled: np.ndarray) -> np.ndarray:
+    """Return whether independent errors explain each pair's ``conflicts``, a row for each field.
+
+    The pairs with one conflict or none show how often each field is wrong or empty. If far more
+    pairs differ in both first name and birthday than that predicts, they are relatives.
+    """
+    numbers = conflicts.sum(axis=0)
+    flawless = np.count_nonzero(numbers == 0)
+    odds = conflicts[:, numbers == 1].sum(axis=1) / (flawless + 1)
+    fill_rates = (filled[:, numbers == 0].sum(axis=1) + 0.5) / (flawless + 1)
+    expected = np.full(len(numbers), float(flawless))
+    for is_wrong, is_filled, error_odds, rate in zip(
+        conflicts, filled, odds, fill_rates, strict=True
+    ):
+        expected[is_wrong] *= error_odds if error_odds <= _MOST_ERROR_ODDS else 0
+        expected *= np.where(is_filled, rate, 1 - rate)
+    # The expected number also serves as the name of a pattern of conflicts and gaps.
+    _, patterns, counts = np.unique(expected, return_inverse=True, return_counts=True)
+    return expected >= _LEAST_EXPLAINED * counts[patterns]
 
 
 def _surprise(counts: np.ndarray, total: int) -> np.ndarray:

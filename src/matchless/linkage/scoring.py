@@ -103,8 +103,8 @@ def _decoys(
 ) -> Decoys:
     first, second = search.look_alikes
     differ = entities[first] != entities[second]
-    askers, found = np.searchsorted(search.asked, first[differ]), entities[second[differ]]
-    asked = entities[search.asked]
+    asked = np.unique(entities[search.asked])
+    askers, found = np.searchsorted(asked, entities[first[differ]]), entities[second[differ]]
     return Decoys(asked, askers, found, scores[differ], twin_scores, search.twin_chances)
 
 
