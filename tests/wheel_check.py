@@ -52,7 +52,7 @@ for package in pkgutil.iter_modules([home]):
     with contextlib.suppress(matchless.runtime.extras.MissingExtraError):
         importlib.import_module(f"matchless.{package.name}")
 assert not {"torch", "matplotlib"} & sys.modules.keys()
-assert not list(Path(sys.prefix).rglob("*.nbi")), "a kernel was cached after all"
+assert not list(Path(sys.prefix).rglob("*.nbc")), "a kernel was cached after all"
 """
 
 

@@ -47,14 +47,23 @@ class Copy:
         """Return the kernel's value in a new process, and whether it came from the cache."""
         environment = os.environ | {"NUMBA_CACHE_DIR": str(self.cache)} | environment
         command = [sys.executable, "-B", "-c", first + CALL]
-        output = subprocess.check_output(command, cwd=self.root, env=environment, timeout=200)
-        value, hits = map(int, output.split())
+        done = subprocess.run(
+            command, cwd=self.root, env=environment, capture_output=True, text=True, timeout=200
+        )
+        self.said = done.stderr
+        value, hits = map(int, done.stdout.split())
         return value, bool(hits)
 
 
 @pytest.fixture
 def copy(tmp_path):
     return Copy(tmp_path)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "folders", lambda: ([tmp_path], tmp_path))
+    return tmp_path
 
 
 def test_a_change_in_another_file_or_of_the_target_compiles_afresh(copy):
@@ -71,13 +80,32 @@ def test_a_full_disk_leaves_no_files(copy):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (512, 512)); "
     assert copy.run(limit) == (21, False)
     assert not [path for path in copy.cache.rglob("*") if path.is_file()]
+    assert "File too large" in copy.said
 
 
-def test_without_any_folder_to_write_to(copy):
+@pytest.mark.skipif(sys.platform == "win32", reason="the user's cache does not follow HOME")
+def test_an_install_without_any_folder_to_write_to_says_so_once(copy):
     blocked = copy.package / "__pycache__"  # A file where each folder would go stops even root.
     blocked.touch()
     folders = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(blocked))
-    assert copy.run(**folders) == (21, False)
+    first = "from matchless.inner import scaled; scaled(1); "
+    assert copy.run(first, **folders) == (21, False)
+    assert copy.said.count("cannot keep its compiled code") == copy.said.count("\n") == 1
+
+
+def test_a_read_only_install_loads_what_it_was_built_with(copy):
+    # Permissions do not bind root, so the refusal is imitated.
+    read_only = "import pathlib; pathlib.Path.touch = lambda path: open(path / 'none'); "
+    assert copy.run(NUMBA_CACHE_DIR="") == (21, False)
+    assert (copy.run(read_only, NUMBA_CACHE_DIR=""), copy.said) == ((21, True), "")
+
+
+def test_a_claim_is_held_by_one_at_a_time_and_leaves_no_file(folder):
+    with cache.claim("work", 0) as first, cache.claim("work", 0.05) as second:
+        assert (first, second) == (True, False)
+    with cache.claim("work", 0) as third:
+        assert third
+    assert not list(folder.iterdir())
 
 
 def double(x):
@@ -87,14 +115,13 @@ def double(x):
 @pytest.mark.parametrize(
     "damage", [lambda _: b"", lambda data: data[:-100], lambda data: data[:-9] + bytes(9)]
 )
-def test_a_damaged_file_is_replaced(damage, tmp_path, monkeypatch):
+def test_a_damaged_file_is_replaced(damage, folder):
     def call():
         compiled = kernel(double)
         return compiled(4), bool(compiled.stats.cache_hits)
 
-    monkeypatch.setattr(cache.numba.config, "CACHE_DIR", str(tmp_path))
     assert call() == (8, False)
-    (path,) = tmp_path.rglob("*.nbc")
+    (path,) = folder.iterdir()
     path.write_bytes(damage(path.read_bytes()))
     assert [call(), call()] == [(8, False), (8, True)]
 

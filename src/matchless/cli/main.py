@@ -4,6 +4,7 @@ import io
 import os
 import pkgutil
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from typing import Annotated
 
@@ -11,6 +12,7 @@ import typer
 
 from matchless import __version__
 from matchless.cli import commands
+from matchless.runtime import compiling
 from matchless.runtime.extras import MissingExtraError
 
 
@@ -50,7 +52,8 @@ def main(arguments: list[str] | None = None) -> None:
     _buffer_output()
     try:
         try:
-            command(arguments, prog_name="matchless")
+            with _notices(arguments):
+                command(arguments, prog_name="matchless")
         finally:
             _flush_output()
     except BrokenPipeError:  # The reader has seen enough, as with `| head`.
@@ -69,6 +72,11 @@ def main(arguments: list[str] | None = None) -> None:
         if not isinstance(error, InputError):
             raise  # A fault of ours keeps its traceback.
         _fail(error.worded(FlagWording.of_command(command, arguments)))
+
+
+def _notices(arguments: list[str]) -> AbstractContextManager[None]:
+    """Announce a long compilation, unless quiet is asked for or a program may read the summary."""
+    return nullcontext() if {"--no-progress", "--json"} & set(arguments) else compiling.announced()
 
 
 def _buffer_output() -> None:

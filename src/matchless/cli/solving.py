@@ -1,7 +1,6 @@
 """The course of ``match``, ``assign`` and ``transport``: check, read, solve, write, report."""
 
 import sys
-import time
 from dataclasses import asdict
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from matchless.cli.outputs import check_outputs
 from matchless.cli.problems import Problem, Question
 from matchless.files.certificates import load_certificate, save_certificate
 from matchless.files.problems.pairs import kept_columns, write_pairs
+from matchless.runtime.compiling import clock
 
 
 def _plot(problem: Problem, result: Matching | Plan, path: Path) -> None:
@@ -31,11 +31,11 @@ def answer(question: Question, machine: MachineFlags, flags: SolveFlags) -> None
         flags.warm_start, problem.shape, problem.divisible
     )
     kept = kept_columns(problem.left, problem.right, flags.keep or ())
-    started = time.perf_counter()
+    started = clock()
     result = problem.solve(
         **asdict(machine), time_limit=flags.time_limit, warm_start=earlier, seed=flags.seed
     )
-    summary = summaries.summarise(problem, result, time.perf_counter() - started)
+    summary = summaries.summarise(problem, result, clock() - started)
     if not result.optimal:
         summary["notes"].append(summaries.shortfall(result))
 

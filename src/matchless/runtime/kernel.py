@@ -1,13 +1,11 @@
 """The one way that Matchless compiles a function."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
-import numba
 import numpy as np
 
-from matchless.runtime.cache import KernelCache
+from matchless.runtime.compiler.dispatcher import Kernel
 
 Function = Callable[..., Any]
 # Casts for use in kernels. An unsigned index spares the test for a negative one.
@@ -16,19 +14,15 @@ unsigned: Function = np.uint64
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    options.update(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-    compiled: Any = numba.njit(**options)(function)
-    # Numba raises RuntimeError where no folder can be written, and the sources may be in a zip.
-    with suppress(RuntimeError, OSError):
-        compiled._cache = KernelCache(function)
-    return compiled
+    options.update(nopython=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    return Kernel(function, options)
 
 
 def kernel(function: Function) -> Function:
     """Compile ``function`` on first use, without the GIL, cached where a cache can be written.
 
     A kernel does a bounded piece of work, fills its caller's arrays and returns at most a scalar,
-    so that Ctrl-C lands between calls.
+    so that Ctrl-C lands between calls. It may call other kernels, but not itself.
     """
     return _compile(function)
 
@@ -52,4 +46,4 @@ def bare_kernel(function: Function) -> Function:
 
 def step(function: Function) -> Function:
     """Like ``bare_kernel``, for a step of another kernel, into which it is inlined."""
-    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+    return _compile(function, _nrt=False, forceinline=True)

@@ -4,15 +4,17 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from typing import Any, Self
 
 import numpy as np
 
+from matchless.runtime import compiling
 from matchless.runtime.checks import real_number, whole_number
 from matchless.runtime.errors import InputError, Option
 from matchless.runtime.progress import Progress
 from matchless.runtime.ranks import has_group, rank_and_size, share
+from matchless.runtime.rehearsal import rehearsed_on_a_miss
 from matchless.runtime.threads import Item, Result, Workers, limit_blas
 
 
@@ -27,8 +29,9 @@ class Run(Workers):
         threads: The most threads to use, or ``None`` for all cores.
         device: A name from ``choose_device`` or ``kernel_device``.
         time_limit: Seconds from now after which ``check`` raises ``OutOfTime``. ``None`` and
-            ``inf`` set no limit.
-        progress: Whether to show a bar, or ``None`` to show it in a terminal.
+            ``inf`` set no limit. Compiling does not count.
+        progress: Whether to show a bar, or ``None`` to show it in a terminal. With ``True``, a
+            long compilation says so too.
         distributed: Whether the ranks of ``torch.distributed`` share the job. A process
             group must then exist. Without this, a group that does exist is left alone.
         description: What the bar says at first.
@@ -62,6 +65,18 @@ class Run(Workers):
         self._closed = False
         self._done = self._goal = 0.0
         self._part = (0.0, 1.0)
+        self._announces = bool(progress) and self.rank == 0
+        self._held = ExitStack()
+        self._rehearsals: set[Callable[[], None]] = set()
+
+    @property
+    def deadline(self) -> float:
+        """The ``time.monotonic`` at which time is up, but for compiling since this was set."""
+        return self._deadline
+
+    @deadline.setter
+    def deadline(self, moment: float) -> None:
+        self._deadline, self._compiled = moment, compiling.seconds()
 
     def random(self) -> np.random.Generator:
         """Return a new generator that starts from the seed, or from fresh entropy without one."""
@@ -84,20 +99,20 @@ class Run(Workers):
 
     def seconds_left(self) -> float:
         """Return the time until the deadline, which is infinite without a limit."""
-        return self.deadline - time.monotonic()
+        return self._deadline + (compiling.seconds() - self._compiled) - time.monotonic()
 
     @contextmanager
     def overtime(self, seconds: float) -> Iterator[None]:
         """Move the deadline by ``seconds``, which may be negative, inside a ``with`` block."""
-        deadline, self.deadline = self.deadline, self.deadline + seconds
+        deadline, self._deadline = self._deadline, self._deadline + seconds
         try:
             yield
         finally:
-            self.deadline = deadline
+            self._deadline = deadline
 
     def late(self) -> bool:
         """Return whether time is up. Ranks learn that together, in ``map_shared``."""
-        return self.ranks == 1 and time.monotonic() > self.deadline
+        return self.ranks == 1 and self.seconds_left() < 0
 
     def check(self) -> None:
         """Stop the caller if time is up, or if the job has ended."""
@@ -127,13 +142,25 @@ class Run(Workers):
 
         own = self.map(function, items[share(len(items), self.rank, self.ranks)])
         parts: list[Any] = [None] * self.ranks
-        distributed.all_gather_object(parts, (own, time.monotonic() > self.deadline))
+        distributed.all_gather_object(parts, (own, self.seconds_left() < 0))
         if any(late for _, late in parts):
             raise OutOfTime
         return [result for results, _ in parts for result in results]
+
+    def compile_ahead(self, rehearsal: Callable[[], None]) -> None:
+        """Should this job have to compile, let another core compile what ``rehearsal`` calls."""
+        if self.count > 1 and rehearsal not in self._rehearsals:
+            self._rehearsals.add(rehearsal)
+            self._held.enter_context(rehearsed_on_a_miss(rehearsal))
+
+    def __enter__(self) -> Self:
+        if self._announces:
+            self._held.enter_context(compiling.announced())
+        return self
 
     def __exit__(self, *error: object) -> None:
         self._closed = True  # Tasks in flight stop at their next check.
         super().__exit__(*error)
         self.bar.__exit__(*error)
         self.uploads.clear()
+        self._held.close()

@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils, codegen, config
-from numba.extending import models, overload, register_model
+from numba.extending import models, register_model
 
 intrinsic: Any = extending.intrinsic  # Its callers leave out the first parameter.
 _INDEX = ir.IntType(32)
@@ -149,9 +149,13 @@ greater = _pairwise(_greater)
 
 
 def _arithmetic(symbol: Callable[..., Any], instruction: str) -> None:
-    apply = _pairwise(lambda builder, a, b: getattr(builder, instruction)(a, b))
-    # Numba wants the two signatures alike to the letter, and a lambda has no annotations.
-    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Vector) else None)
+    @extending.type_callable(symbol)
+    def result_type(_: Any) -> Any:
+        return lambda a, b: a if isinstance(a, Vector) else None
+
+    @extending.lower_builtin(symbol, Vector, types.Any)
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(*_operands(context, builder, signature, values))
 
 
 _arithmetic(operator.add, "fadd")

@@ -1,7 +1,6 @@
 """``matchless demo``: a large generated problem, solved and checked."""
 
 import sys
-import time
 from dataclasses import asdict
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 
 from matchless.cli.common_flags import MachineFlags, Seed
 from matchless.cli.flag_groups import with_flag_groups
+from matchless.runtime.compiling import clock
 
 
 def _bytes(count: float) -> str:
@@ -33,23 +33,21 @@ def demo(
     """Match two large random clouds, and check the result against every pair."""
     import numpy as np
 
-    import matchless
+    from matchless import match, verify
 
     how = asdict(machine)
     x, y = np.random.default_rng(seed).standard_normal((2, size, dimensions), np.float32)
     print(f"Matching {size:,} random points to {size:,} others, in {dimensions} dimensions.")
-    print("The first run compiles the solver, which takes a while; later runs do not.", flush=True)
-    few = x[:2000], y[:2000]
-    matchless.verify(matchless.match(*few, **how), *few, **how)
+    sys.stdout.flush()
 
-    started = time.perf_counter()
-    result = matchless.match(x, y, **how)
-    solved = time.perf_counter()
+    started = clock()
+    result = match(x, y, **how)
+    solved = clock()
     print(f"Solved     in {solved - started:.2f} s; total squared distance {result.total:,.3f}")
     sys.stdout.flush()
-    verdict = matchless.verify(result, x, y, **how)
+    verdict = verify(result, x, y, **how)
     outcome = "valid and optimal" if verdict else " ".join(["FAILED.", *verdict.problems])
-    seconds = time.perf_counter() - solved
+    seconds = clock() - solved
     print(f"Verified   in {seconds:.2f} s, against all {size * size:,} pairs: {outcome}")
     print(f"Memory     {_peak_memory()} at the peak, Python and its libraries included")
     print(f"Matrix     {_bytes(8 * size * size)} in float64, which was never built")
