@@ -24,6 +24,7 @@ lint: .venv/test
 	$(BIN)/lint-imports
 
 # The manual as a site, in build/site. A broken link or anchor fails it. Ruff formats its signatures.
+# Its search needs a server, such as `.venv/bin/mkdocs serve`.
 docs: .venv/docs
 	PATH="$(BIN):$$PATH" mkdocs build
 
