@@ -9,6 +9,7 @@ from matchless.costs.given import GivenMatrix
 from matchless.costs.metrics import metric_cost
 from matchless.costs.retrieval import top_k
 from matchless.costs.scans.kd_order import kd_order
+from matchless.costs.scans.products import ProductScan
 from matchless.costs.vectors import VectorCost
 from matchless.runtime.run import Run
 from tests.assignment.reference import cost_matrix
@@ -25,7 +26,7 @@ def run():
 def test_each_scan_of_vectors_keeps_its_bounds(seed, run):
     cost, prices = draw_cost(seed, rows=20)
     rows, (kind, factor, _) = np.arange(cost.shape[0]), cost.geometry.formula
-    names = ["direct", *(["float32", "float64"] if kind != CITYBLOCK else [])]
+    names = ["direct", "int16", "float32", "float64"]
     names += (
         ["tree"]
         if cost.low_dimensional and (factor > 0 or kind not in (EUCLIDEAN, CITYBLOCK))
@@ -36,6 +37,32 @@ def test_each_scan_of_vectors_keeps_its_bounds(seed, run):
         for tie in (0.0, float(np.abs(prices[prices < np.inf]).max(initial=0)) / 100, np.inf):
             check_scan(cost, prices, cost._escalate([name], rows, prices, k, run, tie))
     check_scan(cost, prices, cost.scan(rows, prices, k, run, precise=True), sharp=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.float32, np.float64])
+@pytest.mark.parametrize("seed", range(24))
+def test_products_are_below_every_cost_and_near_it(seed, dtype, run):
+    x, y, formula, _ = draw_cost(seed, cols=300, widths=(1, 7, 64, 301))[0].geometry
+    if seed % 4 == 1:  # Equal coordinates all round the same way, which is the worst case.
+        x, y = (np.repeat(side[:, :1], x.shape[1], axis=1) for side in (x, y))
+    cost = VectorCost(x, y, formula._replace(limit=np.inf))
+    matrix, bounds = (
+        cost.block(np.s_[:], np.s_[:]),
+        ProductScan(cost.geometry, dtype, run).lower_bounds(run),
+    )
+    assert (bounds <= matrix).all()
+    assert np.median(matrix - bounds) < 0.01 * np.abs(matrix).max()
+
+
+@pytest.mark.parametrize("order", ["random", "rising", "falling", "ties"])
+@pytest.mark.parametrize(("m", "k"), [(63, 5), (130, 48), (4097, 1), (9000, 24), (9000, 700)])
+def test_selection_equals_a_sort(m, k, order, run):
+    values = np.random.default_rng(m).random((9, m))
+    ordered = {"rising": np.sort(values), "falling": -np.sort(values), "ties": values.round(2)}
+    cost = GivenMatrix(ordered.get(order, values), False, None, run).capped()
+    found = cost.scan(np.arange(9), np.zeros(m), k, run)
+    check_scan(cost, np.zeros(m), found, sharp=True)
+    assert (np.sort(found.costs) == np.sort(cost.block(np.s_[:], np.s_[:]))[:, :k]).all()
 
 
 @pytest.mark.parametrize("spread", [0.01, 3, 90])

@@ -44,6 +44,26 @@ def every_operation(values, lanes, wide, panel):
     return bits, every_lane, simd.least(a), simd.lane_sum(b)
 
 
+@numba.njit
+def paired_operations(pairs, words, floats):
+    """Apply the intrinsics that read each int32 as two int16."""
+    a, size = simd.load_panel(pairs, 1), len(floats)
+    simd.store(words, 0, simd.lesser(a, pairs[0]))
+    sums = simd.multiply_add(a, pairs[0], simd.full_panel(pairs, -7))
+    simd.store(words, size, sums)
+    simd.store(floats, 0, simd.widen_like(sums, floats))
+
+
+def check_pairs():
+    size = simd.PANEL_BYTES // 4
+    halves = np.random.default_rng(0).integers(-32767, 32767, (size + 1, 2), np.int16)
+    words, floats = np.empty((2, size), np.int32), np.empty(size, np.float32)
+    paired_operations(halves.view(np.int32).ravel(), words, floats)
+    np.testing.assert_array_equal(words[0].view(np.int16), np.minimum(halves[1:], halves[0]).flat)
+    np.testing.assert_array_equal(words[1], halves[1:].astype(int) @ halves[0] - 7)
+    np.testing.assert_array_equal(floats, words[1].astype(np.float32))
+
+
 def as_bits(flags):
     return sum(1 << lane for lane in np.flatnonzero(flags).tolist())
 
@@ -77,6 +97,10 @@ def test_on_this_processor(dtype):
     check(dtype)
 
 
+def test_pairs_on_this_processor():
+    check_pairs()
+
+
 @pytest.mark.parametrize(("name", "features"), [("haswell", AVX2), ("generic", "")])
 def test_compiled_for_another_target(name, features):
     if features and "+avx2" not in codegen.get_host_cpu_features():
@@ -89,6 +113,7 @@ if __name__ == "__main__":
     assert simd.PANEL_BYTES == 64
     check(np.float32)
     check(np.float64)
+    check_pairs()
     code = "".join(every_operation.inspect_asm().values())
     assert "zmm" not in code
     assert ("ymm" in code) == bool(os.environ["NUMBA_CPU_FEATURES"])

@@ -56,7 +56,7 @@ class Calipers(NamedTuple):
     def forbid(self, tile: np.ndarray, rows: np.ndarray | slice, cols: np.ndarray | slice) -> None:
         """Write ``inf`` over the pairs of ``tile`` that are too far apart."""
         for left, right, width in zip(*self, strict=True):
-            forbid_apart(tile, left[rows].copy(), right[cols].copy(), width)
+            _forbid_apart(tile, left[rows].copy(), right[cols].copy(), width)
 
 
 class Geometry(NamedTuple):
@@ -69,7 +69,7 @@ class Geometry(NamedTuple):
 
 
 @kernel
-def forbid_apart(tile: np.ndarray, left: np.ndarray, right: np.ndarray, width: float) -> None:
+def _forbid_apart(tile: np.ndarray, left: np.ndarray, right: np.ndarray, width: float) -> None:
     """Write ``inf`` over the pairs whose values differ by more than ``width``."""
     for i in range(len(left)):
         own = left[i]

@@ -7,7 +7,6 @@ import numpy as np
 from matchless.costs.base import Candidates, Cost, Index, positions
 from matchless.costs.distances import (
     ARC,
-    CITYBLOCK,
     DOT,
     EUCLIDEAN,
     SQUARED,
@@ -23,18 +22,22 @@ from matchless.runtime.extras import require
 from matchless.runtime.kernel import kernel
 from matchless.runtime.rounding import TIE
 from matchless.runtime.run import Run
+from matchless.runtime.simd import HAS_PAIRED_PRODUCTS
 from matchless.runtime.threads import spans
 
 # These were set on the `vectors`, `clouds` and `geometries` benchmarks.
 _TREE_DIMENSIONS = 12  # Above this a tree opens most of its leaves, unless a caliper prunes it.
 _DIRECT_WORK = 2**16  # Up to this many terms, plain sums are done before a quicker scan is ready.
-_DIRECT_TILE = (16, 1024)
+_FEWEST_FOR_INTEGERS = 5  # In fewer dimensions, neighbours are too near for int16 to rank them.
+_DIRECT_TILE = (16, 2048)
 _TRIAL_ROWS, _WORTH_A_TRIAL = 32, 512  # A trial of the tree is a small part of such a scan.
-_TERMS_PER_TASK = 2**15  # Exact costs go to the threads in about a tenth of a millisecond each.
+_TERMS_PER_TASK = 2**17  # Exact costs go to the threads in about a third of a millisecond each.
 # A rough scan leaves a row undecided if its bound does not clear this part of its list's depth.
 SHALLOW = 1 / 8
 # A scan that leaves most of at least this many rows undecided is not tried again.
 ENOUGH_TO_JUDGE = 256
+_WORTH_A_SCAN = 64  # Plain sums for this many rows take as long as building a finer scan.
+_DECIDED, _TOO_ROUGH, _TIED = range(3)
 
 
 class VectorCost(Cost):
@@ -55,6 +58,7 @@ class VectorCost(Cost):
         self.low_dimensional = x.shape[1] <= _TREE_DIMENSIONS
         self._scans: dict[str, Any] = {}
         self._skipped = 0  # How many scans, from the roughest, have proved too rough.
+        self._passed_on = 0  # How many rows they have left undecided.
         self._tree_pays = True
 
     def _fill(self, rows: np.ndarray, cols: np.ndarray, costs: np.ndarray) -> np.ndarray:
@@ -65,9 +69,25 @@ class VectorCost(Cost):
         rows, cols = positions(rows, self.shape[0]), positions(cols, self.shape[1])
         return self._fill(rows, cols.astype(np.int32)[None], np.zeros((len(rows), len(cols))))
 
-    def pairs(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
-        rows = np.array(rows, np.int64)
-        return self._fill(rows, cols.astype(np.int32)[:, None], np.zeros((len(rows), 1)))[:, 0]
+    def pairs(self, rows: np.ndarray, cols: np.ndarray, run: Run | None = None) -> np.ndarray:
+        """Return the cost of each pair, on the threads of ``run`` if there is one."""
+        rows, cols = np.array(rows, np.int64), cols.astype(np.int32)[:, None]
+        costs = np.zeros((len(rows), 1))
+        if run is None:
+            return self._fill(rows, cols, costs)[:, 0]
+        run.map(lambda s: self._fill(rows[s], cols[s], costs[s]), self._tasks(len(rows), 1))
+        return costs[:, 0]
+
+    def _tasks(self, rows: int, k: int) -> list[slice]:
+        """Cut rows that need ``k`` exact costs each into tasks for the threads."""
+        terms = k * (1 + self.geometry.x.shape[1] // 16)
+        return spans(rows, max(_TERMS_PER_TASK // terms, 1))
+
+    def lower_bounds(self, run: Run) -> np.ndarray | None:
+        """Return a matrix a little below the costs, or ``None`` if their sizes do not allow it."""
+        return ProductScan(self.geometry, np.dtype(self._precisions()[0]).type, run).lower_bounds(
+            run
+        )
 
     def take(self, rows: Index, cols: Index) -> "VectorCost":
         x, y, formula, calipers = self.geometry
@@ -112,7 +132,7 @@ class VectorCost(Cost):
         (m, d), formula = self.geometry.y.shape, self.geometry.formula
         if len(rows) * m * (d + 4) < _DIRECT_WORK:
             return ["direct"]
-        rough = [] if formula.kind in (CITYBLOCK, ARC) else ["float32", "float64"]
+        rough = [] if formula.kind == ARC else self._precisions()
         if run.device != "cpu" and formula.kind != ARC:
             rough = ["gpu"]
         has_tree = formula.kind in (SQUARED, DOT) or formula.is_distance
@@ -123,6 +143,11 @@ class VectorCost(Cost):
             tree.scan(rows[:: len(rows) // _TRIAL_ROWS], prices, k, run, tie)
             self._tree_pays = tree.visits * (20 + 5 * d) < self._product_nanoseconds(run)
         return ["tree"] if self._tree_pays or self._skipped else [*rough[:1], "tree"]
+
+    def _precisions(self) -> list[str]:
+        """Return the types in which products may be taken, from the quickest to the finest."""
+        integers = HAS_PAIRED_PRODUCTS and self.geometry.x.shape[1] >= _FEWEST_FOR_INTEGERS
+        return ["int16"] * integers + ["float32", "float64"]
 
     def _product_nanoseconds(self, run: Run) -> float:
         """Return about how long products take for one row. A tree's node takes 20 + 5 d."""
@@ -156,33 +181,36 @@ class VectorCost(Cost):
         if answer is None:
             return self._escalate(finer, rows, prices, k, run, tie)
         found = Candidates(*answer)
-        undecided = np.zeros(len(rows), bool)
+        verdicts = np.zeros(len(rows), np.int8)
 
         def complete(span: slice) -> None:
             cols, costs, bounds = (array[span] for array in found)
             if name != "gpu":
                 self._fill(rows[span], cols, costs)
             if finer and tie < np.inf:
-                _flag_shallow(cols, costs, bounds, prices, tie, undecided[span])
+                _judge_bounds(cols, costs, bounds, prices, tie, verdicts[span])
 
-        terms = k * (1 + self.geometry.x.shape[1] // 16)
-        run.map(complete, spans(len(rows), max(_TERMS_PER_TASK // terms, 1)))
-        if undecided.any():
-            self._skipped += len(rows) >= ENOUGH_TO_JUDGE and undecided.mean() > 0.5
+        run.map(complete, self._tasks(len(rows), k))
+        if count := int(np.count_nonzero(undecided := verdicts != _DECIDED)):
+            self._skipped += len(rows) >= ENOUGH_TO_JUDGE and 2 * count > len(rows)
+            # No margin is small enough for ties, and a few rows do not repay building a scan.
+            self._passed_on += count
+            if 2 * np.count_nonzero(verdicts == _TIED) > count or self._passed_on < _WORTH_A_SCAN:
+                finer = finer[-1:]
             found.overwrite(undecided, self._escalate(finer, rows[undecided], prices, k, run, tie))
         return found
 
 
 @kernel
-def _flag_shallow(
+def _judge_bounds(
     cols: np.ndarray,
     costs: np.ndarray,
     bounds: np.ndarray,
     prices: np.ndarray,
     tie: float,
-    flags: np.ndarray,
+    verdicts: np.ndarray,
 ) -> None:
-    """Flag the rows whose bound lies too near to their best value to be of use."""
+    """Mark the rows whose bound lies too near to their best value to be of use."""
     for r in range(len(bounds)):
         best, worst, size = np.inf, -np.inf, 0.0
         for slot in range(cols.shape[1]):
@@ -190,4 +218,5 @@ def _flag_shallow(
                 value = costs[r, slot] + prices[cols[r, slot]]
                 best, worst, size = min(best, value), max(worst, value), abs(costs[r, slot])
         depth = (worst - best) * SHALLOW if best < np.inf else 0.0
-        flags[r] = bounds[r] + 2 * tie + TIE * size < best + depth
+        if bounds[r] + 2 * tie + TIE * size < best + depth:
+            verdicts[r] = _TIED if depth <= tie and cols.shape[1] > 1 else _TOO_ROUGH

@@ -3,6 +3,8 @@
 The compiler will not vectorise a search for a minimum while infinity keeps its meaning, so the few
 loops that need it spell their vectors out. LLVM lowers them to whatever the processor has. Nothing
 here checks bounds, and the second operand of every operation may be a scalar.
+
+Lanes are floats, or else int32. To ``multiply_add`` and ``lesser``, such a lane is a pair of int16.
 """
 
 import operator
@@ -20,12 +22,14 @@ _WORD = ir.IntType(64)
 _CPU: Any = config
 # The features that Numba compiles for, which are part of the key of the kernel cache.
 _FEATURES = codegen.get_host_cpu_features() if _CPU.CPU_FEATURES is None else _CPU.CPU_FEATURES
-# Six vectors of this size, and one more, fit the processor's registers.
+# Five vectors of this size fit the processor's registers, and leave a few to spare.
 PANEL_BYTES = 256 if "+avx512f" in _FEATURES else 64
+# x86 multiplies pairs of int16 in one instruction, at up to twice the rate of float32.
+HAS_PAIRED_PRODUCTS = "+avx2" in _FEATURES
 
 
 class Vector(types.Type):
-    """The type of ``width`` floats in registers."""
+    """The type of ``width`` numbers in registers."""
 
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
@@ -44,18 +48,23 @@ def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, order)
 
 
+def _halves(builder: Any, vector: Any) -> Any:
+    return builder.bitcast(vector, ir.VectorType(ir.IntType(16), 2 * vector.type.count))
+
+
+def _repeat(context: Any, builder: Any, kind: Vector, value: Any, given: Any) -> Any:
+    scalar = context.cast(builder, value, given, kind.dtype)
+    blank = ir.Constant(context.get_value_type(kind), ir.Undefined)
+    return _shuffle(builder, builder.insert_element(blank, scalar, _INDEX(0)), [0] * kind.width)
+
+
 def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     """Return ``values`` as vectors of the first one's type, repeating scalars in every lane."""
     kind = signature.args[0]
-    vectors = []
-    for value, given in zip(values, signature.args, strict=True):
-        if not isinstance(given, Vector):
-            scalar = context.cast(builder, value, given, kind.dtype)
-            blank = ir.Constant(context.get_value_type(kind), ir.Undefined)
-            first = builder.insert_element(blank, scalar, _INDEX(0))
-            value = _shuffle(builder, first, [0] * kind.width)
-        vectors.append(value)
-    return vectors
+    return [
+        value if isinstance(given, Vector) else _repeat(context, builder, kind, value, given)
+        for value, given in zip(values, signature.args, strict=True)
+    ]
 
 
 def _address(context: Any, builder: Any, array: Any, kind: Vector, value: Any, at: Any) -> Any:
@@ -79,11 +88,22 @@ def load(_: Any, array: Any, at: Any, width: Any) -> Any:
     return kind(array, types.int64, width), _loading(array, kind)
 
 
+def _panel(array: Any) -> Vector:
+    return Vector(array.dtype, 8 * PANEL_BYTES // array.dtype.bitwidth)
+
+
 @intrinsic
 def load_panel(_: Any, array: Any, at: Any) -> Any:
     """Like ``load``, for as many entries as make ``PANEL_BYTES``."""
-    kind = Vector(array.dtype, 8 * PANEL_BYTES // array.dtype.bitwidth)
+    kind = _panel(array)
     return kind(array, types.int64), _loading(array, kind)
+
+
+@intrinsic
+def full_panel(_: Any, array: Any, value: Any) -> Any:
+    """Return a vector like those of ``load_panel``, with ``value`` in every lane."""
+    kind = _panel(array)
+    return kind(array, value), lambda c, b, _, values: _repeat(c, b, kind, values[1], value)
 
 
 @intrinsic
@@ -125,6 +145,9 @@ bits_up_to = _comparison("<=")
 
 
 def _lesser(builder: Any, a: Any, b: Any) -> Any:
+    if a.type.element == _INDEX:
+        p, q = _halves(builder, a), _halves(builder, b)
+        return builder.bitcast(builder.select(builder.icmp_signed("<", p, q), p, q), a.type)
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
@@ -207,18 +230,28 @@ square_root = _function("sqrt")
 
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """Return ``a * b + c``, with one rounding where the processor can."""
+    """Return ``a * b + c``, with one rounding where the processor can.
+
+    Both products of two pairs of int16 are added to the int32 in ``c``.
+    """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _call(builder, "fmuladd", a, _operands(context, builder, signature, values))
+        operands = _operands(context, builder, signature, values)
+        if a.dtype != types.int32:
+            return _call(builder, "fmuladd", a, operands)
+        wide = ir.VectorType(_INDEX, 2 * a.width)
+        products = builder.mul(*(builder.sext(_halves(builder, v), wide) for v in operands[:2]))
+        even, odd = (_shuffle(builder, products, [*range(at, wide.count, 2)]) for at in (0, 1))
+        return builder.add(builder.add(even, odd), operands[2])
 
     return a(a, b, c), build
 
 
 def _widening(vector: Vector, wide: Vector) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        convert = builder.sitofp if vector.dtype == types.int32 else builder.fpext
         same = vector.dtype == wide.dtype
-        return values[0] if same else builder.fpext(values[0], context.get_value_type(wide))
+        return values[0] if same else convert(values[0], context.get_value_type(wide))
 
     return build
 
@@ -232,7 +265,7 @@ def widen(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def widen_like(_: Any, vector: Any, array: Any) -> Any:
-    """Return ``vector`` in the precision of ``array``, which is at least its own."""
+    """Return ``vector`` in the floats of ``array``, which are at least as wide as its lanes."""
     wide = Vector(array.dtype, vector.width)
     return wide(vector, array), _widening(vector, wide)
 

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from matchless.costs.distances import CITYBLOCK, EUCLIDEAN, Geometry
 from matchless.costs.scans import gpu_kernels
-from matchless.costs.scans.products import Centring, Expansion
+from matchless.costs.scans.expansion import Centring, Expansion
 from matchless.costs.vectors import ENOUGH_TO_JUDGE, SHALLOW
 from matchless.runtime.rounding import ROUNDOFF
 from matchless.runtime.run import Run

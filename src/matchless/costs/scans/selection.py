@@ -8,7 +8,7 @@ Values within ``tie`` of a row's best count as ties. Each row meets the columns 
 own and keeps the ties that it meets first, so that similar rows list different columns.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from matchless.runtime.simd import (
 )
 
 _LANES = 64
+_GOLDEN_LANES = 39  # About the lanes divided by the golden ratio.
 GOLDEN_PRIME = 2654435761  # A prime near 2**32 divided by the golden ratio.
 # The least values of the lanes give a first limit, if a list is at most this part of the lanes.
 _MOST_BY_LANES = 3 / 4
@@ -97,25 +98,33 @@ class Selection:
 
 @bare_kernel
 def _ranked(values: np.ndarray, count: int, rank: int) -> float:
-    """Return the value of that ``rank`` among ``count`` entries, padded with ``inf`` to lanes."""
-    low, high = -np.inf, np.inf
-    at, stride = 0, GOLDEN_PRIME % count
-    for _ in range(count):
-        pivot = values[at]
-        at = at + stride if at + stride < count else at + stride - count
-        if low < pivot < high:
-            below = up_to = 0
-            for first in range(0, count, _LANES):
-                lanes = load(values, first, _LANES)
-                below += bit_count(bits_below(lanes, pivot))
-                up_to += bit_count(bits_up_to(lanes, pivot))
-            if below > rank:
-                high = pivot
-            elif up_to <= rank:
-                low = pivot
-            else:
+    """Return the value of that ``rank`` among ``count`` entries, padded with ``inf`` to lanes.
+
+    It is the greatest value that has at most ``rank`` below it. Each pivot narrows the range in
+    which it must lie, with no branch that the processor could mispredict.
+    """
+    low, high, skip = -np.inf, np.inf, 0
+    for first in range(0, count, _LANES):
+        own = load(values, first, _LANES)
+        untried = bits_below(own, high) & ~bits_up_to(own, low)
+        while untried:
+            skip = (skip + _GOLDEN_LANES) % _LANES  # Sorted values must not be tried in order.
+            pivot = values[unsigned(first + lowest_bit(untried >> skip << skip or untried))]
+            below = _count_below(values, count, pivot)
+            if below == rank:
                 return pivot
-    return np.inf
+            low, high = (low, pivot) if below > rank else (pivot, high)
+            under, over = bits_below(own, pivot), ~bits_up_to(own, pivot)
+            untried &= under if below > rank else over
+    return low if _count_below(values, count, high) > rank else high
+
+
+@step
+def _count_below(values: np.ndarray, count: int, limit: float) -> int:
+    below = 0
+    for first in range(0, count, _LANES):
+        below += bit_count(bits_below(load(values, first, _LANES), limit))
+    return below
 
 
 @bare_kernel
@@ -126,31 +135,31 @@ def _shrink(
     for at in range(count, (count + _LANES - 1) // _LANES * _LANES):
         values[at] = np.inf
     cut = _ranked(values, count, k)
-    ties, best = k, cut
-    for first in range(0, count, _LANES):
-        lanes = load(values, first, _LANES)
-        ties -= bit_count(bits_below(lanes, cut))
-        best = min(best, least(lanes))
-    kept = 0
+    ties, best, kept = k - _count_below(values, count, cut), cut, 0
     for at in range(count):
-        value = values[at]
-        values[kept], costs[kept], cols[kept] = value, costs[at], cols[at]
+        value, to = values[at], unsigned(kept)
+        values[to], costs[to], cols[to], best = value, costs[at], cols[at], min(best, value)
         tied = (value == cut) & (ties > 0)
         ties -= tied
         kept += (value < cut) | tied
     return cut - tie if cut - best <= tie else cut
 
 
+@step
+def _values(tile: np.ndarray, pick: int, prices: np.ndarray, at: int) -> Any:
+    """Return a vector of the values in one row of a tile, from column ``at``."""
+    costs = widen_like(load(tile, pick * tile.shape[1] + at, _LANES), prices)
+    return costs + load(prices, at, _LANES)
+
+
 @bare_kernel
 def _lane_limit(
-    tile: np.ndarray, start: int, prices: np.ndarray, k: int, tie: float, lanes: np.ndarray
+    tile: np.ndarray, pick: int, prices: np.ndarray, k: int, tie: float, lanes: np.ndarray
 ) -> float:
     """Return a limit that keeps a little more than ``k`` values of one row of a tile."""
-    lows = widen_like(load(tile, start, _LANES), prices) + load(prices, 0, _LANES)
+    lows = _values(tile, pick, prices, signed(0))
     for at in range(_LANES, len(prices) - _LANES + 1, _LANES):
-        lows = lesser(
-            widen_like(load(tile, start + at, _LANES), prices) + load(prices, at, _LANES), lows
-        )
+        lows = lesser(_values(tile, pick, prices, at), lows)
     store(lanes, 0, lows)
     lanes[0] = max(_ranked(lanes, signed(_LANES), k), least(lows) + tie)
     lanes[1] = np.inf
@@ -168,15 +177,14 @@ def _below_limit(
     tile: np.ndarray, pick: int, prices: np.ndarray, at: int, count: int, limit: float
 ) -> int:
     """Return one bit for each of ``count`` columns from ``at`` whose value is below ``limit``."""
-    width = tile.shape[1]
+    width = len(prices)
     if width < _LANES:
         hits = 0
         for j in range(count):
             hits |= int(tile[pick, at + j] + prices[at + j] < limit) << j
         return hits
     base = min(at, width - _LANES)
-    costs = widen_like(load(tile, pick * width + base, _LANES), prices)
-    hits = bits_below(costs + load(prices, base, _LANES), limit)
+    hits = bits_below(_values(tile, pick, prices, base), limit)
     return hits if count == _LANES else (hits >> (at - base)) & ((1 << count) - 1)
 
 
@@ -192,31 +200,40 @@ def fold_tile(
 ) -> bool:
     """Offer the rows ``picks`` of ``tile`` to the buffers from ``top`` on. See ``Selection``."""
     rows, values, costs, cols, counts, limits, k, tie = buffers
-    width, unfinished = tile.shape[1], False
+    width, unfinished = len(prices), False
     by_lanes = width >= 2 * _LANES and k <= _MOST_BY_LANES * _LANES and tie < np.inf
     for r in range(top, top + len(picks)):
         pick, count, at, shrinks = picks[r - top], counts[r], 0, 0
         if limits[r] == np.inf:
             at = _own_start(rows[r], width)
             if by_lanes:
-                limits[r], shrinks = _lane_limit(tile, pick * width, prices, k, tie, lanes), 2
+                limits[r], shrinks = _lane_limit(tile, pick, prices, k, tie, lanes), 2
         limit, end, left = limits[r], width, width
         while left > 0 and limit > -np.inf:
-            stride = min(_LANES, end - at)
-            hits = _below_limit(tile, pick, prices, at, stride, limit)
-            while hits:
-                j, slot = unsigned(at + lowest_bit(hits)), unsigned(count)
-                hits &= hits - 1
-                values[r, slot], costs[r, slot] = tile[pick, j] + prices[j], tile[pick, j]
-                cols[r, slot] = first + signed(j)
-                count += 1
-            if count > 2 * k:
-                lower = _shrink(values[r], costs[r], cols[r], count, k, tie)
-                count, shrinks = k, shrinks + 1
-                if by_lanes and shrinks == 2:  # This tile is far cheaper than those before it.
-                    lower = min(lower, _lane_limit(tile, pick * width, prices, k, tie, lanes))
-                limits[r] = min(lower, limit)
-                limit = limits[r]
+            # Few vectors hold a hit. Marking them first spares a hard branch for each of them.
+            stride = min(-at % _LANES or _LANES * _LANES, end - at)
+            marked = 1 << stride // _LANES if stride % _LANES else 0
+            for bit in range(stride // _LANES):
+                hits = bits_below(_values(tile, pick, prices, at + bit * _LANES), limit)
+                marked |= int(hits != 0) << bit
+            while marked:
+                start = at + lowest_bit(marked) * _LANES
+                marked &= marked - 1
+                size = min(_LANES, at + stride - start)
+                hits = _below_limit(tile, pick, prices, start, size, limit)
+                while hits:
+                    j, slot = unsigned(start + lowest_bit(hits)), unsigned(count)
+                    hits &= hits - 1
+                    values[r, slot], costs[r, slot] = tile[pick, j] + prices[j], tile[pick, j]
+                    cols[r, slot] = first + signed(j)
+                    count += 1
+                if count > 2 * k:
+                    lower = _shrink(values[r], costs[r], cols[r], count, k, tie)
+                    count, shrinks = k, shrinks + 1
+                    if by_lanes and shrinks == 2:  # This tile is far cheaper than those before it.
+                        lower = min(lower, _lane_limit(tile, pick, prices, k, tie, lanes))
+                    limits[r] = min(lower, limit)
+                    limit = limits[r]
             at, left = at + stride, left - stride
             if at == width:
                 at, end = 0, left
