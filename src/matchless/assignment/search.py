@@ -21,6 +21,7 @@ from matchless.assignment.presolve.probe import Probe, probe, trusts_guess
 from matchless.assignment.solvers.auction import FIRST_OVERSHOOT, CpuAuction, scale_epsilon
 from matchless.assignment.solvers.dense import SOLVED, UNRESOLVED, is_small, solve_dense
 from matchless.assignment.solvers.few_columns import has_few_columns, solve_few_columns
+from matchless.assignment.solvers.lazy import is_wide, solve_lazily
 from matchless.assignment.solvers.shortest_paths import shortest_paths
 from matchless.assignment.solvers.state import (
     FEW_COLUMNS,
@@ -50,11 +51,13 @@ _WIDE_RADIUS = 2**10  # A whole flow to start from needs no help from artificial
 # row so many times. Scattered scales are the worse for an auction.
 _DENSE_ENTRIES, _DENSE_SHRINK = 2**24, 8
 _TIED_READS, _TIED_PATIENCE, _SCATTERED_PATIENCE = 2**27, 128, 256
+_WIDE_ENTRIES, _WIDE_PATIENCE = 2**19, 128  # Set on the `wide` benchmark.
 
 
 def search_small(network: Network, run: Run) -> Solution | None:
     """Solve a small assignment on its whole matrix, unless it is infeasible."""
-    return _dense(network, np.inf) if is_small(*network.shape) and not run.late() else None
+    small = is_small(*network.shape) and not (run.late() or is_wide(network, run))
+    return _dense(network, np.inf) if small else None
 
 
 def search(network: Network, run: Run) -> Solution:
@@ -69,6 +72,8 @@ def search(network: Network, run: Run) -> Solution:
             if trusts_guess(network, run):  # Then neither merging nor sorting would pay.
                 return _search_level(network, run, 0)
             network = replace(network, guess=None)
+        if is_wide(network, run) and (wide := solve_lazily(network, run, _search_matrix)):
+            return wide
         merger = Merger(network, run)
         merged = merger.merged
         start = sorted_start(merged)
@@ -81,6 +86,12 @@ def search(network: Network, run: Run) -> Solution:
     except OutOfTime:
         return _unsolved(network, run)
     return merger.split(_search_level(merged, run, 0, start, sample.low_contention))
+
+
+def _search_matrix(network: Network, run: Run) -> Solution:
+    """Like ``search``, for the distances of long vectors, on which dense searches are short."""
+    fits = math.prod(network.shape) <= _WIDE_ENTRIES and not run.late()
+    return (_dense(network, _WIDE_PATIENCE) if fits else None) or search(network, run)
 
 
 def _search_level(
