@@ -1,10 +1,12 @@
 """Many rows with few columns, against a linear programme and against the simplex."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from matchless import InfeasibleError, assign, match, transport, verify
-from matchless.assignment.network import Flow, Side
+from matchless.assignment.network import Flow, Network, Side
 from matchless.assignment.solvers import few_columns
 from matchless.assignment.solvers.column_graph import balance
 from matchless.assignment.solvers.shortlists import Arcs
@@ -23,11 +25,14 @@ def draw_points(random, n, m):
 
 def draw_limits(random, matrix):
     n, m = matrix.shape
-    most = random.multinomial(int(n * random.choice([0.7, 1, 1, 1.5])), np.full(m, 1 / m))
-    options = {"col_capacity": most}
+    partners = random.choice([1, 1, 2, 3])
+    most = random.multinomial(
+        int(partners * n * random.choice([0.7, 1, 1, 1.5])), np.full(m, 1 / m)
+    )
+    options = {"col_capacity": most, random.choice(["row_capacity", "ratio"]).item(): partners}
     if random.random() < 0.4:
         options["col_minimum"] = (most * 0.6 * random.random(m)).astype(int)
-    for name in ("max_cost", "unmatched_cost"):
+    for name in ("max_cost",) if "ratio" in options else ("max_cost", "unmatched_cost"):
         if random.random() < 0.25:
             options[name] = float(np.quantile(matrix, random.uniform(0.2, 0.9))) + 1e-7
     return options
@@ -78,7 +83,14 @@ def test_a_price_rises_until_enough_rows_leave_or_the_radius_is_reached(radius, 
     cols = np.tile(np.int32([0, 1]), 4)
     lists = Arcs(np.arange(0, 8, 2), np.full(4, 2, np.int32), cols, costs.ravel())
     sides = (Side.optional(np.full(k, 4 // k)).filled() for k in (4, 2))
-    outcome = balance(lists, *sides, np.zeros(2), radius, Flow.none(), Run())
+    outcome = balance(
+        Network(SimpleNamespace(shape=(4, 2)), *sides),
+        lists,
+        np.zeros(2),
+        radius,
+        Flow.none(),
+        Run(),
+    )
     assert outcome.rises.tolist() == [rise, 0, 0]
     assert outcome.excess.tolist() == [left, -left, 0]
     assert outcome.flow.cols.tolist() == [1, 1 - left, 0, 0]

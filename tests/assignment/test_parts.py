@@ -9,11 +9,11 @@ from scipy.optimize import linprog
 from scipy.sparse.csgraph import maximum_flow
 
 from matchless.assignment.constraints import Options
-from matchless.assignment.network import Network, Side
+from matchless.assignment.network import UNLIMITED, Network, Side
 from matchless.assignment.presolve.cut import find_cut, listed_in_full
 from matchless.assignment.presolve.line import allowed_ranges, sorted_start
 from matchless.assignment.problem import parse
-from matchless.assignment.solvers.simplex import UNLIMITED, Graph, minimise, with_artificial_arcs
+from matchless.assignment.solvers.simplex import Graph, minimise, with_artificial_arcs
 from matchless.runtime.run import Run
 from tests.assignment.reference import loads_program
 from tests.assignment.seeds import seeds

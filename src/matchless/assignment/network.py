@@ -7,6 +7,8 @@ import numpy as np
 
 from matchless.costs.base import Cost, Index
 
+UNLIMITED = 2**62  # The capacity of an arc that has no limit.
+
 
 class Flow(NamedTuple):
     """Arcs from ``rows`` to ``cols`` that carry ``amounts``, at ``costs`` for each unit."""

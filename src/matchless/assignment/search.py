@@ -20,7 +20,7 @@ from matchless.assignment.presolve.multiscale import coarsen, finer_flow, finer_
 from matchless.assignment.presolve.probe import Probe, probe, trusts_guess
 from matchless.assignment.solvers.auction import FIRST_OVERSHOOT, CpuAuction, scale_epsilon
 from matchless.assignment.solvers.dense import SOLVED, UNRESOLVED, is_small, solve_dense
-from matchless.assignment.solvers.few_columns import has_few_columns, solve_few_columns
+from matchless.assignment.solvers.few_columns import FewColumns, has_few_columns
 from matchless.assignment.solvers.lazy import is_wide, solve_lazily
 from matchless.assignment.solvers.shortest_paths import shortest_paths
 from matchless.assignment.solvers.state import (
@@ -63,8 +63,11 @@ def search_small(network: Network, run: Run) -> Solution | None:
 def search(network: Network, run: Run) -> Solution:
     """Return the optimum or, when time runs out, the flow so far with what is proved."""
     n, m = network.shape
-    if m >= FEW_COLUMNS * n and _needs_simplex(network) and network.volume is None:
-        return search(network.transposed(), run).transposed()
+    if m >= FEW_COLUMNS * n and network.volume is None:
+        if _needs_simplex(network):
+            return search(network.transposed(), run).transposed()
+        if network.unit_arcs and has_few_columns(flipped := network.transposed()):
+            return search(flipped, run).transposed()
     try:
         if small := search_small(network, run):
             return small
@@ -127,7 +130,7 @@ def _search_level(
         run.stage("Matching" if rough else "Proving", 1 / 5**level)
         solved = start is not None and network.is_standard and not network.unit_arcs
         if has_few_columns(network) and not solved:
-            return solve_few_columns(state, depth, rough)
+            return FewColumns(state).solve(depth, rough)
         if (solved or not _needs_simplex(network)) and (
             done := shortest_paths(state, depth, overshoot, rough)
         ):
@@ -160,6 +163,8 @@ def _most_pairs_tie(network: Network) -> bool:
 
 def _bidding_pays(network: Network) -> bool:
     """Return whether to hold an auction. Merged neighbours give the simplex as good prices."""
+    if has_few_columns(network):
+        return False
     if not _needs_simplex(network):
         return True
     few_columns = network.shape[0] >= FEW_COLUMNS * network.shape[1]

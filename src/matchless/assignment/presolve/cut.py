@@ -10,16 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matchless.assignment.network import Flow, Network, Side, north_west
+from matchless.assignment.network import Flow, Network, north_west
 from matchless.assignment.presolve.line import allowed_ranges, sweep
+from matchless.assignment.presolve.maximum_flow import maximum_flow
 from matchless.assignment.presolve.maximum_matching import maximum_matching, vertex_cover
-from matchless.assignment.solvers.column_graph import balance
-from matchless.assignment.solvers.few_columns import has_few_columns
-from matchless.assignment.solvers.shortlists import Arcs
-from matchless.assignment.solvers.simplex import UNLIMITED, Graph, minimise, with_artificial_arcs
 from matchless.costs.base import Cost, batches, doubled_to
 from matchless.costs.sparse import SparseCost
-from matchless.runtime.kernel import kernel
 from matchless.runtime.run import Run
 
 # These were set on the `options` benchmark.
@@ -147,83 +143,15 @@ def _cut_of_arcs(network: Network, keys: np.ndarray, earlier: Flow, run: Run) ->
     """Return the cut of the arcs ``row * m + column`` in ``keys``, which hold an earlier flow."""
     (n, m), supply, capacity = network.shape, network.rows.capacity, network.cols.capacity
     sources, targets = np.divmod(keys, m)
-    starts = np.r_[0, np.cumsum(np.bincount(sources, minlength=n))]
     if (supply == 1).all() and (capacity == 1).all():
+        starts = np.r_[0, np.cumsum(np.bincount(sources, minlength=n))]
         partners = maximum_matching(starts, targets, m)
         covered, cols = vertex_cover(starts, targets, m, partners)
         rows = np.flatnonzero(partners >= 0)
         return Cut(~covered, cols, Flow.of_pairs(rows, partners[rows], np.zeros(len(rows))))
 
-    amounts = (_by_columns if has_few_columns(network) else _by_simplex)(
-        network, keys, earlier, run
-    )
-    flow = Flow(sources, targets, amounts, np.zeros(len(keys))).select(amounts > 0)
-    short, cols = flow.loads(n, m)[0] < supply, np.zeros(m, bool)
-    senders = flow.rows[np.argsort(flow.cols, kind="stable")]
-    by_column = np.r_[0, np.cumsum(np.bincount(flow.cols, minlength=m))], senders
-    _reach((starts, targets), amounts < _arc_capacity(network), by_column, short, cols)
-    return Cut(short, cols, flow)
-
-
-def _arc_capacity(network: Network) -> int:
-    return 1 if network.unit_arcs else UNLIMITED
-
-
-def _amounts(flow: Flow, keys: np.ndarray, m: int) -> np.ndarray:
-    """Return what ``flow`` carries on each arc of ``keys``."""
     amounts = np.zeros(len(keys), np.int64)
-    amounts[np.searchsorted(keys, flow.rows * m + flow.cols)] = flow.amounts
-    return amounts
-
-
-def _by_columns(network: Network, keys: np.ndarray, earlier: Flow, run: Run) -> np.ndarray:
-    """Return each arc's part of a maximum flow, as the cheapest where an unsent unit costs 1."""
-    n, m = network.shape
-    counts = np.bincount(keys // m, minlength=n).astype(np.int32)
-    lists = Arcs(
-        np.cumsum(counts) - counts, counts, (keys % m).astype(np.int32), np.zeros(len(keys))
-    )
-    rows, cols = Side.optional(network.rows.capacity, 1.0), Side.optional(network.cols.capacity)
-    # No price rises by more than 1, so any larger radius sets no limit.
-    return _amounts(
-        balance(lists, rows, cols, np.zeros(m), 2.0, earlier, run).real_flow(n), keys, m
-    )
-
-
-def _by_simplex(network: Network, keys: np.ndarray, earlier: Flow, run: Run) -> np.ndarray:
-    """Like ``_by_columns``, for any number of columns and for unit arcs."""
-    (n, m), supply, capacity = network.shape, network.rows.capacity, network.cols.capacity
-    sent, received = earlier.loads(n, m)
-    real = Graph(
-        np.r_[keys // m, np.full(m, n + m)],
-        np.r_[keys % m, np.arange(m)] + n,
-        np.zeros(len(keys) + m, np.int64),
-        np.r_[np.full(len(keys), _arc_capacity(network)), capacity],
-        np.r_[_amounts(earlier, keys, m), capacity - received],
-    )
-    excess = np.r_[supply - sent, np.zeros(m, np.int64)]
-    graph = with_artificial_arcs(real, excess, np.repeat([1, 2], [n, m]))
-    minimise(graph, n + m + 1, 0, run)
-    return graph.flows[: len(keys)]
-
-
-@kernel
-def _reach(
-    arcs: tuple, has_room: np.ndarray, senders: tuple, rows: np.ndarray, cols: np.ndarray
-) -> None:
-    """Mark all that the marked rows reach, forward by arcs with room and backward by the flow."""
-    waiting, count = np.empty(len(rows), np.int64), 0
-    for i in range(len(rows)):
-        waiting[count] = i
-        count += rows[i]
-    while count:
-        count -= 1
-        i = waiting[count]
-        for arc in range(arcs[0][i], arcs[0][i + 1]):
-            j = arcs[1][arc]
-            if has_room[arc] and not cols[j]:
-                cols[j] = True
-                for at in range(senders[0][j], senders[0][j + 1]):
-                    if not rows[senders[1][at]]:
-                        rows[senders[1][at]], waiting[count] = True, senders[1][at]
-                        count += 1
+    amounts[np.searchsorted(keys, earlier.rows * m + earlier.cols)] = earlier.amounts
+    amounts, reached = maximum_flow(network, sources, targets, amounts, run)
+    flow = Flow(sources, targets, amounts, np.zeros(len(keys))).select(amounts > 0)
+    return Cut(reached[:n], reached[n:], flow)

@@ -14,40 +14,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matchless.assignment.network import Flow, Side
-from matchless.assignment.solvers.shortlists import Arcs, arcs_of
+from matchless.assignment.network import UNLIMITED, Flow, Network
+from matchless.assignment.solvers.pairing_heap import EMPTY, NODE_FIELDS, link, meld, pop
+from matchless.assignment.solvers.shortlists import Arcs
 from matchless.runtime.kernel import bare_kernel, signed, step
 from matchless.runtime.rounding import EQUAL
 from matchless.runtime.run import Run
 
 _WORK_PER_CALL = 2**23  # Some tens of milliseconds.
 
-# One column that a row might take. Its `slack` is how much worse than the row's best it was at the
-# first prices. A row's choices stand together, from `first` on.
+# One column that a row might take, with the `amount` that it sends there and the `room` for more.
+# The `slack` is how much worse it is, at the first prices, than the last one that the row needs.
+# A row's choices stand together, from `first` on.
 _CHOICE = np.dtype(
-    [
-        ("row", "i4"),
-        ("col", "i4"),
-        ("first", "i8"),
-        ("amount", "i8"),
-        ("slack", "f8"),
-        ("cost", "f8"),
-    ]
+    {
+        "names": ["row", "col", "first", "amount", "room", "slack", "cost"],
+        "formats": ["i4", "i4", "i8", "i8", "i8", "f8", "f8"],
+    }
 )
-# A node of a pairing heap: moving a row from one choice to another loses this much. Node 0 is none.
-_MOVE = np.dtype(
-    [("loss", "f8"), ("source", "i8"), ("target", "i8"), ("child", "u4"), ("sibling", "u4")]
-)
-# What one search knows about a column. `visit` is the number of the last search that reached it.
-_LABEL = np.dtype([("distance", "f8"), ("parent", "i8"), ("visit", "i8")])
+# Moving a row from one choice to another, as a node of a heap whose key is the loss.
+_MOVE = np.dtype([*NODE_FIELDS, ("source", "i8"), ("target", "i8")])
+# What one search knows about a column: its distance, the column and the move that lead to it, and
+# the number of the last search that reached it.
+_LABEL = np.dtype([("distance", "f8"), ("parent", "i8"), ("move", "i8"), ("visit", "i8")])
 _CHOICES, _MOVES, _VISIT, _SOURCE, _LONGEST, _HELD = range(6)
-_EMPTY = 1  # The top of a heap that has run empty. It loses infinitely much.
 
 
 class _Graph(NamedTuple):
     """The rows' choices, the heaps of their moves, and the state of the search.
 
     Attributes:
+        radius: How far a price may rise.
         excess: How much more each column holds than it should.
         rises: How far each column's price has risen.
         tops, losses: For each ordered pair of columns, the top of its heap and the loss of that.
@@ -59,6 +56,7 @@ class _Graph(NamedTuple):
 
     choices: np.ndarray
     moves: np.ndarray
+    radius: float
     excess: np.ndarray
     rises: np.ndarray
     tops: np.ndarray
@@ -68,6 +66,22 @@ class _Graph(NamedTuple):
     labels: np.ndarray
     order: np.ndarray
     counters: np.ndarray
+
+
+class _Rows(NamedTuple):
+    """Rows to be added to the graph, numbered from ``first`` on.
+
+    Attributes:
+        spares, idle_cost: How much of each row's supply may stay idle, and at what cost.
+        arc_room: The most that a row may send to one real column.
+    """
+
+    first: int
+    lists: Arcs
+    supplies: np.ndarray
+    spares: np.ndarray
+    idle_cost: float
+    arc_room: int
 
 
 class Balance(NamedTuple):
@@ -91,21 +105,23 @@ class Balance(NamedTuple):
 
 
 def balance(
-    lists: Arcs, rows: Side, cols: Side, prices: np.ndarray, radius: float, earlier: Flow, run: Run
+    network: Network, lists: Arcs, prices: np.ndarray, radius: float, earlier: Flow, run: Run
 ) -> Balance:
     """Meet the columns' limits on the listed arcs, as far as raising prices by ``radius`` can.
 
-    Args:
-        rows: A side whose members must all be filled, or may all stay empty.
-        earlier: A flow sorted by row, which is kept wherever it ties with a row's best choice.
+    The ``earlier`` flow, which is sorted by row, is kept wherever it ties with a row's best choice.
     """
-    n, m = len(rows.capacity), len(cols.capacity)
+    (n, m), rows, cols = network.shape, network.rows, network.cols
     size = lists.counts.sum(dtype=np.int64) + n + 2 * m + 2
-    # Each arc of the earlier flow that is kept adds the moves of its row once more.
-    kept = lists.counts.take(earlier.rows, mode="clip").sum(dtype=np.int64) + 2 * m
+    # A row has moves from each column that it holds: at most those of the earlier flow and one
+    # more.
+    held = lists.counts.take(earlier.rows, mode="clip").sum(dtype=np.int64) + 2 * m
+    if network.unit_arcs:
+        held = (lists.counts * rows.capacity).sum() + 2 * m
     graph = _Graph(
         np.empty(size, _CHOICE),
-        np.empty(size + kept, _MOVE),
+        np.empty(2 * size + held, _MOVE),
+        radius,
         -np.r_[cols.capacity, rows.capacity.sum() - cols.minimum.sum()],
         np.zeros(m + 1),
         np.zeros((m + 1, m + 1), np.uint32),
@@ -116,21 +132,26 @@ def balance(
         np.empty(m + 1, np.uint32),
         np.zeros(6, np.int64),
     )
-    graph.moves["loss"][_EMPTY], graph.counters[_MOVES] = np.inf, _EMPTY + 1
+    graph.moves["key"][EMPTY], graph.counters[_MOVES] = np.inf, EMPTY + 1
     prices, own = np.r_[prices, 0], np.arange(m, dtype=np.int32)
     fillers = Arcs(own.astype(np.int64), np.ones_like(own), own, np.full(m, float(cols.penalty)))
-    _add_rows(graph, lists, rows.capacity, 0, float(rows.dual_limit), prices, radius, earlier)
-    _add_rows(graph, fillers, cols.capacity - cols.minimum, n, 0.0, prices, radius, earlier)
+    spares, optional = (side.capacity - side.minimum for side in (rows, cols))
+    arc_room = 1 if network.unit_arcs else UNLIMITED
+    for added in (
+        _Rows(0, lists, rows.capacity, spares, float(rows.penalty), arc_room),
+        _Rows(n, fillers, optional, optional, 0.0, UNLIMITED),
+    ):
+        _add_rows(graph, added, prices, earlier)
 
-    # A path has at most one edge for each column, and each edge adds the moves of one row.
-    spare = (m + 1) * graph.counters[_LONGEST]
+    # A path has at most one edge for each column, and each adds moves to and from one choice.
+    spare = 2 * (m + 1) * graph.counters[_LONGEST]
     while graph.counters[_SOURCE] <= m:
         run.check()
         if (used := graph.counters[_MOVES]) + spare >= len(graph.moves):
             moves = np.empty(2 * (used + spare), _MOVE)
             moves[:used].view(np.uint8)[:] = graph.moves[:used].view(np.uint8)
             graph = graph._replace(moves=moves)
-        _relieve(graph, radius, len(graph.moves) - spare)
+        _relieve(graph, len(graph.moves) - spare)
     choices = graph.choices[: graph.counters[_CHOICES]]
     taken = np.flatnonzero(choices["amount"])
     ends = (choices[name][taken].astype(np.int64) for name in ("row", "col"))
@@ -139,128 +160,151 @@ def balance(
 
 
 @step
-def _meld(moves: np.ndarray, a: int, b: int) -> int:
-    """Join two heaps, and return the top."""
-    top, other = (a, b) if moves[a].loss <= moves[b].loss else (b, a)
-    moves[other].sibling, moves[top].child = moves[top].child, other
-    return top
+def _offer(graph: _Graph, source: int, target: int) -> None:
+    """Put the move between two choices of a row on its heap, if it is possible and within reach."""
+    moves, left, taken = graph.moves, graph.choices[source], graph.choices[target]
+    if source != target and left.amount and taken.room and taken.slack - left.slack <= graph.radius:
+        a, b, node = left.col, taken.col, link(graph.counters[_MOVES])
+        graph.counters[_MOVES] += 1
+        move, top = moves[node], graph.tops[a, b]
+        move.key, move.source, move.target, move.child = (
+            taken.slack - left.slack,
+            source,
+            target,
+            0,
+        )
+        if not top:
+            graph.neighbours[a, graph.degrees[a]] = b
+            graph.degrees[a] += 1
+        top = meld(moves, top, node) if top > EMPTY else node
+        graph.tops[a, b], graph.losses[a, b] = top, moves[top].key
 
 
 @step
-def _pop(moves: np.ndarray, top: int) -> int:
-    """Return the top of a heap after its present one is removed, by the two passes of pairing."""
-    child, pairs = moves[top].child, np.uint32(0)
-    while child:
-        joined, second = child, moves[child].sibling
-        child = moves[second].sibling if second else second
-        if second:
-            joined = _meld(moves, joined, second)
-        moves[joined].sibling, pairs = pairs, joined
-    if not pairs:
-        return np.uint32(_EMPTY)
-    top, pairs = pairs, moves[pairs].sibling
-    while pairs:
-        joined, pairs = pairs, moves[pairs].sibling
-        top = _meld(moves, top, joined)
-    return top
+def _clear(graph: _Graph, a: int, b: int) -> None:
+    """Take impossible moves off the top of a heap. Deeper ones go as they surface."""
+    choices, moves, top = graph.choices, graph.moves, graph.tops[a, b]
+    while top > EMPTY and not (
+        choices[moves[top].source].amount and choices[moves[top].target].room
+    ):
+        top = pop(moves, top)
+        graph.tops[a, b], graph.losses[a, b] = top, moves[top].key
 
 
 @step
-def _send(graph: _Graph, source: int, amount: int) -> None:
-    """Add to a choice's amount. If it had none, the row's moves away from it go on their heaps."""
-    choices, moves, own = graph.choices, graph.moves, graph.choices[source]
-    own.amount, target = own.amount + amount, own.first
-    while own.amount == amount and choices[target].first == own.first:
-        if target != source:
-            a, b, node = own.col, choices[target].col, np.uint32(graph.counters[_MOVES])
-            graph.counters[_MOVES] += 1
-            move, top = moves[node], graph.tops[a, b]
-            move.loss, move.child = choices[target].slack - own.slack, 0
-            move.source, move.target = source, target
-            if not top:
-                graph.neighbours[a, graph.degrees[a]] = b
-                graph.degrees[a] += 1
-            top = _meld(moves, top, node) if top > _EMPTY else node
-            graph.tops[a, b], graph.losses[a, b] = top, moves[top].loss
-        target += 1
+def _send(graph: _Graph, at: int, amount: int) -> None:
+    choice = graph.choices[at]
+    choice.amount, choice.room = choice.amount + amount, choice.room - amount
+    graph.excess[choice.col] += amount
 
 
 @step
-def _drop_moves(graph: _Graph, source: int) -> None:
-    """Clear the tops of the heaps of a choice that is given up. Deeper moves go as they surface."""
-    choices, moves, own = graph.choices, graph.moves, graph.choices[source]
-    target = own.first
-    while choices[target].first == own.first:
-        if target != source:
-            a, b = own.col, choices[target].col
-            top = graph.tops[a, b]
-            while top != _EMPTY and not choices[moves[top].source].amount:
-                top = _pop(moves, top)
-            graph.tops[a, b], graph.losses[a, b] = top, moves[top].loss
-        target += 1
+def _listed(rows: _Rows, i: int, slot: int, idle: int) -> tuple[int, float, int]:
+    """Return the column, cost and room of a row's choice. The one after its list is to be idle."""
+    at = rows.lists.starts[i] + slot
+    if slot < rows.lists.counts[i]:
+        return signed(rows.lists.cols[at]), rows.lists.costs[at], rows.arc_room
+    return idle, rows.idle_cost, rows.spares[i]
+
+
+@step
+def _last_needed(rows: _Rows, i: int, slots: int, prices: np.ndarray) -> tuple[float, float]:
+    """Return the value and the cost of the worst choice that a row needs for its supply."""
+    level, level_cost, left = -np.inf, 0.0, rows.supplies[i]
+    while left > 0:
+        best, places = np.inf, 0
+        for slot in range(slots):
+            col, cost, room = _listed(rows, i, slot, len(prices) - 1)
+            value = cost + prices[col]
+            if level < value < best:
+                best, level_cost, places = value, cost, room
+            elif value == best:
+                places = min(places, left) + room
+        if best == np.inf:
+            break
+        level, left = best, left - places
+    return level, level_cost
 
 
 @bare_kernel
-def _add_rows(
-    graph: _Graph,
-    lists: Arcs,
-    supplies: np.ndarray,
-    first_row: int,
-    idle_cost: float,
-    prices: np.ndarray,
-    radius: float,
-    earlier: Flow,
-) -> None:
-    """Give each row its choices within ``radius`` of the best, and send its supply to the best.
+def _add_rows(graph: _Graph, rows: _Rows, prices: np.ndarray, earlier: Flow) -> None:
+    """Give each row the choices that are within reach, and send its supply to the best of them.
 
-    The last column is a choice of every row, at ``idle_cost``. Among choices that tie within
-    rounding, the ``earlier`` flow is kept, and the rest goes to the emptiest.
+    Among choices that tie within rounding, the ``earlier`` flow is kept, and the rest of the supply
+    goes to the emptiest columns.
     """
-    choices, excess, counters, idle = graph.choices, graph.excess, graph.counters, len(prices) - 1
-    count, held = counters[_CHOICES], counters[_HELD]
-    for i in range(len(supplies)):
-        best, size, row, left = idle_cost, 0.0, first_row + i, supplies[i]
-        for arc in arcs_of(lists, i):
-            value = lists.costs[arc] + prices[np.uint32(lists.cols[arc])]
-            best, size = (value, abs(lists.costs[arc])) if value < best else (best, size)
-        # Integer costs that differ at all do not tie.
-        first, emptiest, tie = count, -1, min(EQUAL * (size + abs(best)), 0.5)
-        for slot in range(lists.counts[i] + 1 if left and best < np.inf else 0):
-            at, listed = lists.starts[i] + slot, slot < lists.counts[i]
-            col, cost = (signed(lists.cols[at]), lists.costs[at]) if listed else (idle, idle_cost)
-            slack = cost + prices[col] - best
-            if slack <= max(radius, tie):
-                choice = choices[count]
-                choice.row, choice.col, choice.first, choice.amount = row, col, first, 0
-                choice.slack, choice.cost = slack if slack > tie else 0.0, cost
-                if slack <= tie and (emptiest < 0 or excess[col] < excess[choices[emptiest].col]):
-                    emptiest = count
-                count += 1
-        choices[count].first = -1
-        counters[_LONGEST] = max(counters[_LONGEST], count - first)
+    choices, excess, counters = graph.choices, graph.excess, graph.counters
+    end, held = counters[_CHOICES], counters[_HELD]
+    for i in range(len(rows.supplies)):
+        row, left, first = rows.first + i, rows.supplies[i], end
+        slots = rows.lists.counts[i] + (rows.spares[i] > 0)
+        level, level_cost = _last_needed(rows, i, slots, prices)
+        tie = min(EQUAL * (abs(level) + abs(level_cost)), 0.5)  # Different integers never tie.
+        for slot in range(slots):
+            col, cost, room = _listed(rows, i, slot, len(prices) - 1)
+            slack = cost + prices[col] - level
+            if slack <= max(graph.radius, tie):
+                choice = choices[end]
+                choice.row, choice.col, choice.first, choice.cost = row, col, first, cost
+                choice.amount, choice.room, choice.slack = 0, room, slack * (abs(slack) > tie)
+                if choice.slack < 0:
+                    _send(graph, end, room)
+                    left -= room
+                end += 1
         while held < len(earlier.rows) and earlier.rows[held] == row:
-            for kept in range(first, count):
-                if choices[kept].col == earlier.cols[held] and not choices[kept].slack:
-                    _send(graph, kept, earlier.amounts[held])
-                    excess[choices[kept].col] += earlier.amounts[held]
-                    left -= earlier.amounts[held]
+            for at in range(first, end):
+                if choices[at].col == earlier.cols[held] and not choices[at].slack:
+                    amount = min(earlier.amounts[held], left)
+                    _send(graph, at, amount)
+                    left -= amount
             held += 1
-        if left and emptiest >= 0:
-            _send(graph, emptiest, left)
-            excess[choices[emptiest].col] += left
-    counters[_CHOICES], counters[_HELD] = count, held
+        while left:
+            emptiest, least = -1, UNLIMITED
+            for at in range(first, end):
+                if choices[at].room and not choices[at].slack and excess[choices[at].col] < least:
+                    emptiest, least = at, excess[choices[at].col]
+            if emptiest < 0:  # The list is too short, and the row will be rescanned.
+                break
+            amount = min(choices[emptiest].room, left)
+            _send(graph, emptiest, amount)
+            left -= amount
+        for source in range(first, end):
+            for target in range(first, end if choices[source].amount else first):
+                _offer(graph, source, target)
+        counters[_LONGEST] = max(counters[_LONGEST], end - first)
+    counters[_CHOICES], counters[_HELD], choices[end].first = end, held, -1
+
+
+@bare_kernel
+def _make_move(graph: _Graph, node: int, amount: int) -> None:
+    """Move part of a row, and bring the heaps of its other moves up to date."""
+    source, target = graph.moves[node].source, graph.moves[node].target
+    left, taken = graph.choices[source], graph.choices[target]
+    _send(graph, source, -amount)
+    _send(graph, target, amount)
+    other = left.first
+    while graph.choices[other].first == left.first:
+        if taken.amount == amount:
+            _offer(graph, target, other)
+        if left.room == amount:
+            _offer(graph, other, source)
+        if not left.amount:
+            _clear(graph, left.col, graph.choices[other].col)
+        if not taken.room:
+            _clear(graph, graph.choices[other].col, taken.col)
+        other += 1
 
 
 @step
-def _search(graph: _Graph, source: int, radius: float) -> tuple[int, int]:
+def _search(graph: _Graph, source: int) -> tuple[int, int]:
     """Raise prices until a path without loss leads from ``source`` to a column that can take more.
 
-    That is one with room, or one whose price has risen by the whole ``radius``.
+    That is one with room, or one whose price has risen by the whole radius.
 
     Returns:
         The end of the path, and the work done.
     """
-    labels, order, rises = graph.labels, graph.order, graph.rises
+    labels, order, rises, radius = graph.labels, graph.order, graph.rises, graph.radius
     graph.counters[_VISIT] += 1
     visit = graph.counters[_VISIT]
     labels[source].distance, labels[source].visit, order[0] = 0.0, visit, source
@@ -295,30 +339,24 @@ def _search(graph: _Graph, source: int, radius: float) -> tuple[int, int]:
 
 
 @bare_kernel
-def _relieve(graph: _Graph, radius: float, most_moves: int) -> None:
+def _relieve(graph: _Graph, most_moves: int) -> None:
     """Move rows out of one overfull column after another, for a while."""
-    choices, moves, excess, counters = graph.choices, graph.moves, graph.excess, graph.counters
+    choices, labels, excess, counters = graph.choices, graph.labels, graph.excess, graph.counters
     work = 0
     while counters[_SOURCE] < len(excess) and work < _WORK_PER_CALL:
         source = counters[_SOURCE]
-        if excess[source] <= 0 or graph.rises[source] >= radius:
+        if excess[source] <= 0 or graph.rises[source] >= graph.radius:
             counters[_SOURCE] += 1
             continue
         if counters[_MOVES] >= most_moves:
             return
-        end, searched = _search(graph, source, radius)
+        end, searched = _search(graph, source)
         amount, b = min(excess[source], -excess[end]) if excess[end] < 0 else excess[source], end
         while b != source:
-            a = graph.labels[b].parent
-            amount, b = min(amount, choices[moves[graph.tops[a, b]].source].amount), a
-        excess[source] -= amount
-        excess[end] += amount
+            labels[b].move = graph.tops[labels[b].parent, b]
+            move, b = graph.moves[labels[b].move], labels[b].parent
+            amount = min(amount, choices[move.source].amount, choices[move.target].room)
         b, work = end, work + searched
         while b != source:
-            a = graph.labels[b].parent
-            left, taken = moves[graph.tops[a, b]].source, moves[graph.tops[a, b]].target
-            choices[left].amount -= amount
-            _send(graph, taken, amount)
-            if not choices[left].amount:
-                _drop_moves(graph, left)
-            b = a
+            _make_move(graph, labels[b].move, amount)
+            b = labels[b].parent

@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from matchless.assignment.network import UNLIMITED
 from matchless.runtime.kernel import bare_kernel, kernel, signed, step, unsigned
 from matchless.runtime.run import Run
-
-UNLIMITED = 2**62
 
 # These were set on the weighted clouds and pictures of the `transport` benchmark.
 _BLOCK = 16  # The entering arc is the best of this many candidates.

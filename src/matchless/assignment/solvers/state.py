@@ -42,7 +42,7 @@ class SearchState:
         self.flow = self.earlier_flow = Flow.none()
         self.price_size = sampled_median(np.abs(prices))
         self.length = _SHORT_LIST if network.cost.low_dimensional or network.guess else _LONG_LIST
-        if n >= FEW_COLUMNS * m and not network.unit_arcs:
+        if n >= FEW_COLUMNS * m:
             self.length = _FEW_COLUMNS_LIST
 
     def scan_all(self) -> None:

@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matchless.assignment.network import Flow, Solution, sum_by
+from matchless.assignment.network import UNLIMITED, Flow, Solution, sum_by
 from matchless.assignment.solvers.shortlists import Arcs, arcs_of
-from matchless.assignment.solvers.simplex import UNLIMITED, Graph, minimise, with_artificial_arcs
-from matchless.assignment.solvers.state import FEW_COLUMNS, SearchState
+from matchless.assignment.solvers.simplex import Graph, minimise, with_artificial_arcs
+from matchless.assignment.solvers.slackness import MANY_MISSES, Slackness, Windows, mark_held
+from matchless.assignment.solvers.state import FEW_COLUMNS
 from matchless.runtime.kernel import bare_kernel, step
-from matchless.runtime.rounding import ROUNDOFF, power_of_two, sampled_median
+from matchless.runtime.rounding import power_of_two, sampled_median
 
 # These were set on the `transport` benchmark. A radius larger than the prices need lets the simplex
 # try arcs that it must then undo, and each further round costs a pass over the lists.
@@ -27,20 +28,11 @@ _MOST_GROWTH = 2**8  # The growth itself doubles up to this, while rounds place 
 _HEADROOM = 16
 _FEWEST_TIES = 16  # A smaller radius would be lost in rounding.
 _MOST_POLISHES = 8  # Rounds that only chase rounding. What they leave goes to the refinement.
-# The radius stays as it is if a rescan finds a column this much better, for this part of the rows.
-_MISS, _MANY_MISSES = 1 / 2, 1 / 10
 # Where most pairs tie, scans list the same few cheap columns for all rows. Arcs between this many
 # neighbours in the k-d order, each way, tie every price to those around it.
 _NEIGHBOURS = 2
 _ROUGH_ROWS = 1 / 50  # A coarse level may leave this part of its rows short of their best columns.
 _POTENTIAL_BITS = 61  # The sum of the costs on any path of the tree must fit in int64.
-
-
-class _Windows(NamedTuple):
-    """The least and the most that each dual of one side may be, for its member's load."""
-
-    least: np.ndarray
-    most: np.ndarray
 
 
 class _Round(NamedTuple):
@@ -66,39 +58,13 @@ class _Round(NamedTuple):
     rounding: float
 
 
-class TrustRegion:
-    """The rounds of the simplex on one network.
-
-    Args:
-        state: Lists for every row, and any prices and flow.
-        penalties: The penalty of each row and then each column, if not those of the two sides.
-    """
-
-    def __init__(self, state: SearchState, penalties: np.ndarray | None = None) -> None:
-        network = state.network
-        self.state, self.n = state, network.shape[0]
-        sides = network.rows, network.cols
-        self.capacity = np.concatenate([side.capacity for side in sides])
-        self.minimum = np.concatenate([side.minimum for side in sides])
-        own = np.repeat([float(side.penalty) for side in sides], network.shape)
-        self.penalties = own if penalties is None else penalties.copy()
-        self.volume_price = network.rows.penalty
-        self._marks = np.zeros(network.shape[1], bool)
-        self._rounding = 0.0 if network.cost.integral else ROUNDOFF
-        self._adopt(state.flow.summed(network.shape[1]))
-
-    def _adopt(self, flow: Flow) -> None:
-        self.state.flow = flow = flow.select(np.argsort(flow.rows, kind="stable"))
-        counts = np.bincount(flow.rows, minlength=self.n)
-        cols = flow.cols.astype(np.int32)
-        self.held = Arcs(np.cumsum(counts) - counts, counts.astype(np.int32), cols, flow.costs)
-        self.loads = np.concatenate(flow.loads(*self.state.network.shape))
+class TrustRegion(Slackness):
+    """The rounds of the simplex on one network."""
 
     def solve(self, radius: float, rough: bool = False) -> Solution:
         """Return the optimum or, if ``rough``, a flow whose prices are nearly optimal."""
         state, network = self.state, self.state.network
-        if network.cost.integral:
-            state.set_prices(np.ceil(state.prices), scan_columns=False)
+        self.volume_price = network.rows.penalty
         spatial = network.cost.low_dimensional and self.n < FEW_COLUMNS * network.shape[1]
         growth, before, polishes, whole = _GROWTH, np.inf, 0, False
         for count in itertools.count():
@@ -107,7 +73,6 @@ class TrustRegion:
             row_duals, errors, misses = self._prove_rows(
                 windows, radius / _HEADROOM if whole else radius
             )
-            errors[errors <= state.tolerances(row_duals)] = 0
             unplaced = self._unplaced(windows)
             polishes += not (unplaced or misses >= 0)
             done = np.count_nonzero(errors) <= self.n * _ROUGH_ROWS * rough
@@ -117,12 +82,12 @@ class TrustRegion:
                 radius = max(_HEADROOM * errors.max(), 0 if count else radius)
             elif count and not unplaced:
                 radius = min(radius * _GROWTH, errors.max())
-            elif count and misses <= self.n * _MANY_MISSES:
+            elif count and misses <= self.n * MANY_MISSES:
                 growth = min(2 * growth, _MOST_GROWTH) if unplaced >= before else _GROWTH
                 radius *= growth
             tie, before = state.tie(row_duals), unplaced or np.inf
             radius = power_of_two(max(radius, 1.0 if network.cost.integral else _FEWEST_TIES * tie))
-            if spatial and (misses > self.n * _MANY_MISSES or not count):
+            if spatial and (misses > self.n * MANY_MISSES or not count):
                 self._list_neighbours()
                 row_duals = self._row_duals(windows)[0]
             self._round(row_duals, windows, radius, tie)
@@ -138,51 +103,7 @@ class TrustRegion:
         cols = np.r_[flow.cols + 0 * steps, (flow.cols + steps).clip(0, m - 1)].T.ravel()
         state.lists.include(rows, cols, state.network.cost.pairs(rows, cols), state.prices)
 
-    def _windows(self) -> _Windows:
-        """Return what complementary slackness with the unused capacity asks of each dual."""
-        loads, penalties = self.loads, self.penalties
-        least = np.where(loads < self.capacity, penalties, -np.inf)
-        most = np.where(loads > self.minimum, penalties, np.inf)
-        least[loads < self.minimum], most[loads > self.capacity] = np.inf, -np.inf
-        return _Windows(least, most)
-
-    def _row_duals(self, windows: _Windows) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's dual, and how far the row is from complementary slackness."""
-        state, n = self.state, self.n
-        best, dearest = np.empty(n), np.empty(n)
-        unit_arcs = state.network.unit_arcs
-        _extremes(
-            state.lists.arcs,
-            self.held,
-            state.prices,
-            unit_arcs,
-            self._rounding,
-            self._marks,
-            best,
-            dearest,
-        )
-        needed = np.maximum(dearest, windows.least[:n])
-        allowed = np.minimum(best, np.where(windows.most[:n] > -np.inf, windows.most[:n], np.inf))
-        duals = np.minimum(needed, allowed)
-        return duals, np.subtract(needed, duals, out=np.zeros(n), where=needed > duals)
-
-    def _prove_rows(self, windows: _Windows, radius: float) -> tuple[np.ndarray, np.ndarray, int]:
-        """Rescan the stale rows. Return the duals, their errors, and how many fell far.
-
-        That last is -1 if no row was stale.
-        """
-        state = self.state
-        before, errors = self._row_duals(windows)
-        duals = before
-        for precise in (False, True):
-            if not len(stale := state.stale_rows(duals)):
-                break
-            state.rescan(stale, 0.0 if precise else state.tie(duals), precise)
-            duals, errors = self._row_duals(windows)
-        misses = -1 if duals is before else np.count_nonzero(duals < before - _MISS * radius)
-        return duals, errors, int(misses)
-
-    def _unplaced(self, windows: _Windows) -> float:
+    def _unplaced(self, windows: Windows) -> float:
         """Return how much flow is missing or in excess, by the limits and the columns' prices."""
         duals, n, volume = -self.state.prices, self.n, self.state.network.volume
         missing, excess = self.minimum - self.loads, self.loads - self.capacity
@@ -191,7 +112,7 @@ class TrustRegion:
         unplaced = np.maximum(missing, excess).clip(0).sum(dtype=float)
         return unplaced + (0 if volume is None else abs(int(self.loads[:n].sum()) - volume))
 
-    def _round(self, row_duals: np.ndarray, windows: _Windows, radius: float, tie: float) -> None:
+    def _round(self, row_duals: np.ndarray, windows: Windows, radius: float, tie: float) -> None:
         """Solve the problem with every dual within ``radius`` of its present value."""
         state, n, network = self.state, self.n, self.state.network
         duals, members = np.r_[row_duals, -state.prices], len(self.capacity)
@@ -267,54 +188,6 @@ class TrustRegion:
         graph = Graph(*(array[:count] for array in graph))
         return graph, costs[:count], self.state.flow.select(fixed)
 
-    def _move_prices(self, changes: np.ndarray, rounding: float) -> None:
-        """Change the prices. One that only ``rounding`` keeps from its penalty is set to it."""
-        state, n = self.state, self.n
-        if state.network.cost.integral:
-            changes, rounding = np.rint(changes), 0.0
-        duals, windows = -(state.prices + changes), self._windows()
-        inside = duals.clip(windows.least[n:], windows.most[n:])
-        near = np.abs(inside - duals) <= rounding + ROUNDOFF * np.abs(state.prices)
-        cost, (rows, cols) = state.network.cost, state.network.shape
-        scan_columns = not cost.low_dimensional and rows < 4 * cols
-        state.set_prices(0.0 - np.where(near, inside, duals), scan_columns)
-
-
-@step
-def _mark_held(held: Arcs, i: int, marks: np.ndarray, on: bool) -> None:
-    for arc in arcs_of(held, i):
-        marks[held.cols[arc]] = on
-
-
-@bare_kernel
-def _extremes(
-    lists: Arcs,
-    held: Arcs,
-    prices: np.ndarray,
-    unit_arcs: bool,
-    rounding: float,
-    marks: np.ndarray,
-    best: np.ndarray,
-    dearest: np.ndarray,
-) -> None:
-    """Find each row's least value among arcs with room, and its greatest among those in use.
-
-    A value is rounded up, so that the noise in a huge price makes no small pair look poor.
-    """
-    for i in range(len(best)):
-        low, high = np.inf, -np.inf
-        for arc in arcs_of(held, i):
-            value = held.costs[arc] + prices[held.cols[arc]]
-            high = max(high, value)
-            low = low if unit_arcs else min(low, value + rounding * abs(prices[held.cols[arc]]))
-            marks[held.cols[arc]] = unit_arcs
-        for arc in arcs_of(lists, i):
-            j = np.uint32(lists.cols[arc])
-            value = lists.costs[arc] + prices[j] + rounding * abs(prices[j])
-            low = min(low, np.inf if marks[j] else value)
-        _mark_held(held, i, marks, False)
-        best[i], dearest[i] = low, high
-
 
 @step
 def _add_arc(
@@ -352,7 +225,7 @@ def _arcs_within_reach(
             if not marks[j]:
                 reduced = _add_arc(plan, graph, costs, count, i, j, lists.costs[arc])
                 count += abs(reduced) <= plan.reach
-        _mark_held(held, i, marks, False)
+        mark_held(held, i, marks, False)
         if plan.settled[i] and not dropped and used == count - first == 1:
             count = first
             for arc in arcs_of(held, i):
