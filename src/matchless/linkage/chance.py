@@ -26,6 +26,8 @@ _IMAGINED_DECOYS = 2
 _SAFE_SIDE = 2
 # The share of free records and the number of links depend on each other, and settle by then.
 _SHARE_STEPS = 8
+# The last link must gain something even in a tie, and a price far under it would let others in.
+_BITS_UNDER_LAST_LINK = (0.001, 1)
 
 
 class Decoys(NamedTuple):
@@ -86,55 +88,37 @@ def mutual_best(pairs: Pairs, scores: np.ndarray) -> np.ndarray:
     return best[np.argsort(-scores[best], kind="stable")]
 
 
-def _chance_links(
-    pairs: Pairs, leading: list[np.ndarray], decoys: list[Decoys], levels: np.ndarray
-) -> np.ndarray:
-    """Return how many links chance would make at each score, if no record had a counterpart."""
-    counts = np.array(
-        [d.links_above(levels, top[0]) for d, top in zip(decoys, leading, strict=True)]
-    )
-    tried = _pairs_tried(pairs, decoys)[:, None]
-    # A small register has too few pairs to tell, and then takes on the rate of both.
-    pooled = counts.sum(axis=0) / tried.sum()
-    rates = pooled * (counts + _IMAGINED_DECOYS) / (pooled * tried + _IMAGINED_DECOYS)
-    # Typing errors make a register's own coincidences rarer. A pair across has the errors of one
-    # record of each, so its rate is the geometric mean.
-    return np.sqrt(rates[0] * rates[1]) * pairs.n * pairs.m
-
-
-def _pairs_tried(pairs: Pairs, decoys: list[Decoys]) -> np.ndarray:
-    """Return how many pairs the asked records of each register could choose among."""
-    sizes = np.array([pairs.n, pairs.m], float)
-    return np.array([len(side.asked) for side in decoys]) * (sizes - 1).clip(1)
-
-
-def _runners_up(
-    pairs: Pairs, scores: np.ndarray, leading: list[np.ndarray], decoys: list[Decoys]
-) -> tuple[int, int]:
-    """Count the close rivals of the links ``pairs``, across the registers and within them.
+def _style_factor(
+    links: Pairs, scores: np.ndarray, leading: list[np.ndarray], decoys: list[Decoys], margin: float
+) -> float:
+    """Return how often ``links`` have a close rival across the registers, for each within them.
 
     A register's records share a style, so they resemble each other more than they do those of the
     other register. The links show by how much. A look-alike of a link's left record is a decoy
     for that record, and should as often be a runner-up for the right one.
     """
     across = within = 0
-    for side, ((near, count), (far, _)) in enumerate([pairs.sides(), pairs.sides()[::-1]]):
+    for side, ((near, count), (far, _)) in enumerate([links.sides(), links.sides()[::-1]]):
         own = np.full(count, np.inf, np.float32)
         own[decoys[side].asked] = decoys[side].best()
         # A runner-up cannot outdo its link, so decoys that do are left out.
         usable = own[near] <= scores
         across += np.count_nonzero(usable & (leading[1 - side][1][far] >= scores[-1]))
         within += np.count_nonzero(usable & (own[near] >= scores[-1]))
-    return across, within
+    most = across + margin * np.sqrt(across)
+    return float(min((most + _IMAGINED_RUNNERS_UP) / (within + _IMAGINED_RUNNERS_UP), 1))
 
 
-def _of_free_records(chance: np.ndarray, size: float, margin: float) -> np.ndarray:
-    """Scale the ``chance`` links to the share of ``size`` records that have no counterpart."""
+def _free_share(chance: np.ndarray, size: float, margin: float) -> float:
+    """Return the share of ``size`` records that have no counterpart, given the ``chance`` links.
+
+    The true links are at least the largest excess of the links made over those of chance.
+    """
     made, share = np.arange(1, len(chance) + 1), 1.0
     for _ in range(_SHARE_STEPS):
         links = made - share * chance - margin * np.sqrt(made + share * chance)
         share = max(1 - links.max(initial=0) / size, 0)
-    return share * chance
+    return share
 
 
 def _evidence(chance: np.ndarray, leads: np.ndarray, exposure: float) -> float:
@@ -153,64 +137,96 @@ def _evidence(chance: np.ndarray, leads: np.ndarray, exposure: float) -> float:
     return float(by_number[made > 2 * chance].max(initial=0) + by_score)
 
 
+class _Chance:
+    """What the decoys say about the ``mutual_best`` pairs ``ranked``, if those were the links."""
+
+    def __init__(
+        self, pairs: Pairs, scores: np.ndarray, ranked: np.ndarray, decoys: list[Decoys]
+    ) -> None:
+        self._decoys = decoys
+        self._links, self._levels = pairs.take(ranked), scores[ranked]
+        self._leading = [leading_scores(records, n, scores, 2) for records, n in pairs.sides()]
+        self._sizes = np.array([pairs.n, pairs.m])
+        self._asked = np.array([len(side.asked) for side in decoys])
+        # How many pairs the asked records of each register could choose among.
+        self._tried = self._asked * (self._sizes - 1.0).clip(1)
+        self._if_all_free = self._rates() * pairs.n * pairs.m
+
+    def _rates(self) -> np.ndarray:
+        """Return the share of unrelated pairs that would be linked at each score."""
+        sides = zip(self._decoys, self._leading, strict=True)
+        counts = np.array([side.links_above(self._levels, top[0]) for side, top in sides])
+        # A small register has too few pairs to tell, and then takes on the rate of both.
+        pooled, tried = counts.sum(axis=0) / self._tried.sum(), self._tried[:, None]
+        rates = pooled * (counts + _IMAGINED_DECOYS) / (pooled * tried + _IMAGINED_DECOYS)
+        # Typing errors make a register's own coincidences rarer. A pair across has the errors of
+        # one record of each, so its rate is the geometric mean.
+        return np.sqrt(rates[0] * rates[1])
+
+    def false_links(self, margin: float = 0) -> np.ndarray:
+        """Return how many pairs chance makes down to each rank, with ``margin`` standard errors."""
+        style = _style_factor(self._links, self._levels, self._leading, self._decoys, margin)
+        chance = style * self._if_all_free
+        # A left decoy stands for a right record, which is linked by chance only if it is free.
+        size = self._tried.sum() / (self._tried / self._sizes[::-1]).sum()
+        return chance * _free_share(chance, size, margin)
+
+    def shows_links(self, threshold: float) -> bool:
+        """Return whether the links outdo the decoys clearly enough to believe in any."""
+        leads = self._levels - max(threshold, *(side.highest() for side in self._decoys))
+        # Two asked records find the same pair twice.
+        exposure = self._tried @ (1 - self._asked / self._sizes / 2) / self._sizes.prod()
+        evidence = _evidence(self.false_links(_SAFE_SIDE), leads, exposure)
+        # A few records cannot give much evidence, and each link gives a bit. Half is enough.
+        attainable = np.log(2) * (min(self._sizes) - 0.5) / 2
+        return bool(evidence > min(np.log(_LEAST_EVIDENCE), attainable))
+
+
 def checked_price(
     pairs: Pairs,
     scores: np.ndarray,
     threshold: float,
-    best: np.ndarray,
     is_near_copy: np.ndarray,
     is_equal: np.ndarray,
     decoys: list[Decoys],
 ) -> Price:
-    """Raise the model's ``threshold`` to where a link is likelier true than a coincidence.
+    """Move the model's ``threshold`` to where a link is likelier true than a coincidence.
 
     Args:
         pairs: The pairs of entities across the registers.
         scores: Their scores.
-        threshold: The least price.
-        best: The ``mutual_best`` pairs that score above it.
-        is_near_copy: Whether each of those is nearly equal, beyond what chance can explain.
-        is_equal: Whether each of those is equal in every field.
+        threshold: The model's own price.
+        is_near_copy: Whether each pair is known, or nearly equal beyond what chance can explain.
+        is_equal: Whether each pair is equal in every field.
         decoys: Those of the left and of the right register.
     """
-    chance_scores = decoys[1].best()
-    if not len(best):
-        return Price(threshold, chance_scores, [])
-    levels, made = scores[best], np.arange(1, len(best) + 1)
-    leading = [leading_scores(records, count, scores, 2) for records, count in pairs.sides()]
-    chance = _chance_links(pairs, leading, decoys, levels)
-    across, within = _runners_up(pairs.take(best), levels, leading, decoys)
-    tried, sizes = _pairs_tried(pairs, decoys), np.array([pairs.n, pairs.m])
-    # A left decoy stands for a right record, which is linked by chance only if it is free.
-    size = tried.sum() / (tried / sizes[::-1]).sum()
+    ranked, notes = mutual_best(pairs, scores), []
+    levels, is_evident = scores[ranked], (is_near_copy | is_equal)[ranked]
+    # With very few links to learn from, the model can be too shy even of the evident ones.
+    offered = count = int(np.logical_and.accumulate((levels > threshold) | is_evident).sum())
+    if offered:
+        chance = _Chance(pairs, scores, ranked[:offered], decoys)
+        # Decoys that outnumber the links that they could explain are duplicates that were missed.
+        doubtful = np.r_[0, np.cumsum(~is_near_copy[ranked[:offered]])]
+        false = doubtful + np.minimum.accumulate(np.r_[0, chance.false_links()] - doubtful)
+        # True links less false ones, for each number of links, with a standard error to spare.
+        gains = np.arange(offered + 1) - 2 * (false + np.sqrt(false))
+        if not chance.shows_links(threshold):
+            count = int(np.argmax(np.where(np.r_[True, is_evident[:offered]], gains, -np.inf)))
+            notes = [_turned_down(offered - count, threshold)] * (count < offered)
+        else:
+            count = int(np.argmax(gains))
+    if count != np.count_nonzero(levels > threshold):
+        # The price lies halfway from the last link to the next pair, within limits.
+        last, following = np.r_[levels[0] + 2, levels, -np.inf][count : count + 2]
+        threshold = float(last - np.clip((last - following) / 2, *_BITS_UNDER_LAST_LINK))
+    return Price(threshold, decoys[1].best(), notes)
 
-    def expected(margin: float) -> np.ndarray:
-        seen = across + margin * np.sqrt(across)
-        style = min((seen + _IMAGINED_RUNNERS_UP) / (within + _IMAGINED_RUNNERS_UP), 1)
-        return _of_free_records(style * chance, size, margin)
 
-    # Decoys that outnumber the links that they could explain are duplicates that were missed.
-    doubtful = np.r_[0, np.cumsum(~is_near_copy)]
-    false = doubtful + np.minimum.accumulate(np.r_[0, expected(0)] - doubtful)
-    # True links less false ones, for each number of links, with a standard error to spare.
-    gains = np.r_[0, made] - 2 * (false + np.sqrt(false))
-
-    # Two asked records find the same pair twice.
-    asked = np.array([len(side.asked) for side in decoys])
-    exposure = tried @ (1 - (asked / sizes).clip(max=1) / 2) / (pairs.n * pairs.m)
-    # Registers of a few records cannot give much evidence. Half of them linked is enough.
-    needed = min(np.log(_LEAST_EVIDENCE), np.log(2) * (sizes.min() - 0.5) / 2)
-    leads = levels - max(threshold, *(side.highest() for side in decoys))
-    if not (is_believed := _evidence(expected(_SAFE_SIDE), leads, exposure) > needed):
-        gains[1:][~(is_near_copy | is_equal)] = -np.inf
-    if (count := int(np.argmax(gains))) == len(best):
-        return Price(threshold, chance_scores, [])
-    note = Note(
-        "Pairs that were left unlinked because records of one register are as often that alike: "
-        "{count:,}. To link them anyway, give {threshold}.",
-        count=len(best) - count,
+def _turned_down(count: int, threshold: float) -> Note:
+    return Note(
+        "Pairs left unlinked because records of one register are as often that alike: {count:,}. "
+        "To link them anyway, give {threshold}.",
+        count=count,
         threshold=Option("threshold", round(threshold, 2)),
     )
-    # The price lies half way to the best pair that is turned down, or a bit above that.
-    price = (levels[count - 1] + levels[count]) / 2 if count else levels[0] + 1
-    return Price(float(price), chance_scores, [] if is_believed else [note])

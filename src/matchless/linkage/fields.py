@@ -106,12 +106,14 @@ class Vocabulary:
         fields: For each field, a matrix that says which words each record has in it.
         bigrams, trigrams: Matrices that say which runs of characters each word has.
         is_code: Whether each word has a digit, as a model number does.
+        digits: The length of each word that is all digits, and 0 for the others.
     """
 
     fields: list[sparse.csr_array]
     bigrams: sparse.csr_array
     trigrams: sparse.csr_array
     is_code: np.ndarray
+    digits: np.ndarray
 
     @classmethod
     def of(cls, fields: Sequence[Field]) -> Self:
@@ -124,4 +126,5 @@ class Vocabulary:
             by_field.append(incidence(rows, offset + field.codes[rows], shape) @ sets)
             offset += len(field.texts)
         is_code = np.array([not word.isalpha() for word in words], bool)
-        return cls(by_field, ngram_sets(words, 2), ngram_sets(words, 3), is_code)
+        digits = np.array([len(word) * word.isdigit() for word in words], int)
+        return cls(by_field, ngram_sets(words, 2), ngram_sets(words, 3), is_code, digits)

@@ -18,6 +18,9 @@ from matchless.runtime.threads import Workers
 # them. Two values that differ by more are in conflict.
 _MOST_CHANGED_BIGRAMS = 4
 _LEAST_SHARED_PART = 0.45
+# A short number that differs is another year, house or model. Only in one of this many digits, such
+# as a date or a telephone number, is a wrong digit taken for a typing error.
+_LONG_NUMBER = 7
 # The fields in conflict may have this part of the importance: one of many, but not a first name.
 _MOST_CONFLICT = 1 / 8
 # More conflicts are errors too if they fall at random. A field is then wrong in at most this many
@@ -27,6 +30,8 @@ _MOST_ERROR_ODDS = 1 / 3
 _LEAST_EXPLAINED = 1 / 4
 # The false discovery rate among near-copies. It is lax because their p-values are far too high.
 _DISCOVERY_RATE = 0.5
+# More near-copies in one chain than this are a series, such as serial numbers, and no duplicates.
+_MOST_DUPLICATES = 32
 
 
 class NearCopies:
@@ -41,13 +46,15 @@ class NearCopies:
     ) -> None:
         self._fields, self._vocabulary, self._workers = fields, vocabulary, workers
         self._block_surprises = _surprise(np.bincount(groups), len(groups))[groups]
-        # How unlikely it is, in nats, that a record drawn at random has each record's value.
-        self._surprises = [
-            _surprise(np.bincount(field.codes + 1), len(groups))[field.codes + 1]
-            if field.is_quantity
-            else words @ _surprise(TokenSets(words).counts, len(groups))
-            for field, words in zip(fields, vocabulary.fields, strict=True)
-        ]
+        # How unlikely it is, in nats, that a record drawn at random has each record's value, and
+        # that it has the words without digits.
+        self._surprises = []
+        for field, words in zip(fields, vocabulary.fields, strict=True):
+            by_word = _surprise(TokenSets(words).counts, len(groups))
+            whole = words @ by_word
+            if field.is_quantity:
+                whole = _surprise(np.bincount(field.codes + 1), len(groups))[field.codes + 1]
+            self._surprises.append((whole, words @ (by_word * ~vocabulary.is_code)))
 
     def among(self, first: np.ndarray, second: np.ndarray, pairs_in_all: int) -> np.ndarray:
         """Return which pairs are near-copies. They were the likeliest of ``pairs_in_all``."""
@@ -71,10 +78,9 @@ class NearCopies:
             differ = filled[number] & (field.codes[first] != field.codes[second])
             shares[differ] = self._shared_part(number, first[differ], second[differ])
             conflicts[number] = differ & (shares == 0)
-            # Numbers are so dense that one with a wrong digit says nothing.
-            shares[differ] *= not field.is_quantity
-            own = self._surprises[number]
-            surprises += shares * np.minimum(own[first], own[second])
+            # Numbers and codes lie so dense that one with a wrong digit says nothing.
+            whole, spelled = (np.minimum(s[first], s[second]) for s in self._surprises[number])
+            surprises += shares * np.where(differ, spelled, whole)
         is_minor = importances @ conflicts < _MOST_CONFLICT * (importances @ filled)
         # Pairs that agree in little can only be there by chance, and would blur the patterns.
         is_telling = surprises > np.log(len(self._block_surprises))
@@ -83,15 +89,22 @@ class NearCopies:
 
     def _shared_part(self, field: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Return the part of their bigrams that two values share, or 0 if they are in conflict."""
-        words = self._vocabulary.fields[field]
+        words, digits = self._vocabulary.fields[field], self._vocabulary.digits
         is_used = np.bincount(np.r_[first, second], minlength=words.shape[0]) > 0
-        sets, places = TokenSets(words[is_used] @ self._vocabulary.bigrams), is_used.cumsum() - 1
-        first, second = places[first], places[second]
-        shared = sets.shared(first, second, self._workers, weighted=False)
-        sizes = np.diff(sets.members.indptr)
-        sizes = np.maximum((sizes[first] + sizes[second]) / 2, 1)
-        is_near = (sizes - shared <= _MOST_CHANGED_BIGRAMS) & (shared >= _LEAST_SHARED_PART * sizes)
-        return is_near * shared / sizes
+        words, places = words[is_used], is_used.cumsum() - 1
+        ends = np.array([places[first], places[second]])
+
+        def overlap(members: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+            shared = TokenSets(members).shared(ends[0], ends[1], self._workers, weighted=False)
+            return shared, np.diff(members.indptr)[ends]
+
+        shared, sizes = overlap(words @ self._vocabulary.bigrams)
+        size = sizes.mean(axis=0).clip(1)
+        is_near = (size - shared <= _MOST_CHANGED_BIGRAMS) & (shared >= _LEAST_SHARED_PART * size)
+        shared_numbers, numbers = overlap(words[:, digits > 0])
+        has_long_number = (words @ (digits >= _LONG_NUMBER))[ends].any(axis=0)
+        is_near &= (shared_numbers == numbers.min(axis=0)) | has_long_number
+        return is_near * shared / size
 
 
 def _fall_at_random(conflicts: np.ndarray, filled: np.ndarray) -> np.ndarray:
@@ -120,7 +133,14 @@ def _surprise(counts: np.ndarray, total: int) -> np.ndarray:
     return np.log(total / (counts - 1).clip(1))
 
 
-def entities_of(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Number ``count`` records in their order, with one number for all that the pairs join."""
+def entities_of(count: int, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Join the near-copies ``first`` and ``second`` among ``count`` records into entities.
+
+    Returns:
+        Each record's entity, numbered in the records' order, and whether it belongs to a series.
+    """
     graph = sparse.coo_array((np.ones(len(first), bool), (first, second)), (count, count))
-    return connected_components(graph, directed=False)[1].astype(np.int64)
+    chains = connected_components(graph, directed=False)[1]
+    is_serial = np.bincount(chains)[chains] > _MOST_DUPLICATES
+    leaders = np.where(is_serial, np.arange(count), np.unique(chains, return_index=True)[1][chains])
+    return np.unique(leaders, return_inverse=True)[1], is_serial

@@ -146,25 +146,27 @@ def score_pairs(
 
     # Duplicates are one entity, lest the model take each for a wrong rival of the other.
     run.stage("Weighing", 0.95)
-    entities = entities_of(n + m, *np.hstack([search.duplicates for search in own]))
+    entities, is_serial = entities_of(n + m, *np.hstack([search.duplicates for search in own]))
     distinct, chosen = _between_entities(
         pairs, entities, comparisons.overall[: len(keys)] + is_known
     )
+    across, is_given = comparisons.take(chosen), is_known[chosen]
+    is_near_copy, is_equal = np.zeros((2, len(chosen)), bool)
+    best = mutual_best(distinct, across.overall)
+    first, second = first[chosen[best]], second[chosen[best]]
+    is_near_copy[best] = near.among(first, second, n * m) & ~(is_serial[first] | is_serial[second])
+    is_equal[best] = np.all([field.codes[first] == field.codes[second] for field in fields], axis=0)
     with serial_blas():
-        weights, least = estimate_weights(distinct, comparisons.take(chosen), is_known[chosen], run)
+        weights, least = estimate_weights(distinct, across, is_given, run)
     ends = np.cumsum([len(part[0]) for part in parts])
     scores, *within = np.split(weights.scores(comparisons, run), ends[:-1])
 
-    best = mutual_best(distinct, scores[chosen])
-    best = best[scores[chosen[best]] > least]
-    first, second = first[chosen[best]], second[chosen[best]]
     price = checked_price(
         distinct,
         scores[chosen],
         least,
-        best,
-        near.among(first, second, n * m) | is_known[chosen[best]],
-        np.all([field.codes[first] == field.codes[second] for field in fields], axis=0),
+        is_near_copy | is_given,
+        is_equal,
         [
             _decoys(own[0], entities, *within[:2]),
             _decoys(own[1], entities - distinct.n, *within[2:]),
