@@ -15,7 +15,7 @@ import numpy as np
 
 from matchless.assignment.network import Flow, Network, Solution
 from matchless.assignment.presolve.duplicates import Merger
-from matchless.assignment.presolve.line import sorted_start
+from matchless.assignment.presolve.line import can_be_sorted, sorted_start
 from matchless.assignment.presolve.multiscale import coarsen, finer_flow, finer_prices
 from matchless.assignment.presolve.probe import Probe, probe, trusts_guess
 from matchless.assignment.solvers.auction import FIRST_OVERSHOOT, CpuAuction, scale_epsilon
@@ -63,7 +63,7 @@ def search_small(network: Network, run: Run) -> Solution | None:
 def search(network: Network, run: Run) -> Solution:
     """Return the optimum or, when time runs out, the flow so far with what is proved."""
     n, m = network.shape
-    if m >= FEW_COLUMNS * n and network.volume is None:
+    if m >= FEW_COLUMNS * n and network.volume is None and not can_be_sorted(network):
         if _needs_simplex(network):
             return search(network.transposed(), run).transposed()
         if network.unit_arcs and has_few_columns(flipped := network.transposed()):
@@ -71,7 +71,7 @@ def search(network: Network, run: Run) -> Solution:
     try:
         if small := search_small(network, run):
             return small
-        if has_few_columns(network) and network.guess:
+        if network.guess and has_few_columns(network) and not can_be_sorted(network):
             if trusts_guess(network, run):  # Then neither merging nor sorting would pay.
                 return _search_level(network, run, 0)
             network = replace(network, guess=None)

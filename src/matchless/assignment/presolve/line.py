@@ -115,15 +115,21 @@ def _sweep(
         reach = min(reach, first[i]) if marked[i] else reach
 
 
+def can_be_sorted(network: Network) -> bool:
+    """Return whether ``network`` lies on a line, and has limits that ``sorted_start`` can meet."""
+    geometry, rows = network.cost.geometry, network.rows
+    if geometry is None or geometry.x.shape[1] != 1 or not rows.is_filled:
+        return False
+    return network.volume is None and (network.balanced or rows.capacity.sum() <= _MOST_UNITS)
+
+
 def sorted_start(network: Network) -> Solution | None:
     """Return the optimal flow and column duals for the finish to prove, if sorting finds them.
 
     With unit arcs, they are those of the problem in which a pair may be made many times.
     """
     cost, geometry, supply = network.cost, network.cost.geometry, network.rows.capacity
-    if geometry is None or geometry.x.shape[1] != 1 or not network.rows.is_filled:
-        return None
-    if network.volume is not None or (not network.balanced and supply.sum() > _MOST_UNITS):
+    if geometry is None or not can_be_sorted(network):
         return None
     x, y, formula = *(side[:, 0].astype(np.float64) for side in geometry[:2]), geometry.formula
     if cost.forbids:

@@ -39,7 +39,8 @@ def has_few_columns(network: Network) -> bool:
     if n < FEW_COLUMNS * m or m > _MOST_COLUMNS or network.volume is not None:
         return False
     if network.unit_arcs:
-        return bool(rows.capacity.max() <= _MOST_PARTNERS)
+        crowded = network.cols.capacity.sum() >= FEW_COLUMNS * m
+        return bool(crowded and rows.capacity.max() <= _MOST_PARTNERS)
     return bool(m * m <= n or rows.capacity.max() <= _WHOLE_SUPPLY)
 
 
