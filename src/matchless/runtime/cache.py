@@ -20,7 +20,8 @@ from typing import IO, Any
 
 import llvmlite
 import numba
-from numba.core import caching, compiler, config, serialize
+from numba.core import caching, compiler, config, registry, serialize
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 
@@ -49,8 +50,8 @@ def _read(path: Path) -> tuple[bytes, list[Path]]:
 
 @cache
 def source_digest(path: Path) -> bytes:
-    """Return a digest of the compilers' versions, a source file and all that it depends on."""
-    files = [path]
+    """Return a digest of the compilers, a source file and all that it depends on."""
+    files = [path, *sorted(_PACKAGE.glob("runtime/compiler/*.py"))]
     for file in files:
         files += [other for other in dict.fromkeys(_read(file)[1]) if other not in files]
     versions = f"{sys.version} {numba.__version__} {llvmlite.__version__}".encode()
@@ -175,3 +176,19 @@ class KernelCache(caching.NullCache):
             compiling.say_uncached(f"{folder}: {error.strerror}")
             with suppress(OSError):
                 draft.unlink()
+
+
+class CachedKernel(registry.CPUDispatcher):
+    """What ``numba.njit`` returns, with the cache above."""
+
+    def __init__(self, function: Any, options: dict[str, Any], pipeline: type = compiler.Compiler):
+        super().__init__(function, {}, options, pipeline)
+        self._cache = KernelCache(function)
+
+    def compile(self, sig: Any) -> Any:
+        """Load the kernel, or compile it unless another process does so first."""
+        with global_compiler_lock, compiling.off_the_clock():
+            if sig in self.overloads or self._cache.holds(sig, self.targetctx):
+                return super().compile(sig)
+            with compiling.in_progress(), self._cache.claim(sig, self.targetctx):
+                return super().compile(sig)

@@ -33,11 +33,12 @@ def clock() -> float:
 def off_the_clock() -> Iterator[None]:
     """Count the block towards ``seconds``. The caller holds Numba's lock."""
     global _spent
-    _spent = seconds(), time.monotonic()
+    outermost, _spent = _spent[1] is None, (seconds(), time.monotonic())
     try:
         yield
     finally:
-        _spent = seconds(), None
+        if outermost:
+            _spent = seconds(), None
 
 
 @contextmanager

@@ -3,9 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 
-from matchless.runtime.compiler.dispatcher import Kernel
+# The quick compiler builds on Numba's private classes, so it serves only the versions that it has
+# been tested with. The others give the same results, and take twice as long to compile.
+if (0, 62) <= numba.version_info.short <= (0, 68):
+    from matchless.runtime.compiler.dispatcher import QuickKernel as Kernel
+else:
+    from matchless.runtime.cache import CachedKernel as Kernel  # type: ignore[assignment]
 
 Function = Callable[..., Any]
 # Casts for use in kernels. An unsigned index spares the test for a negative one.
@@ -46,4 +52,4 @@ def bare_kernel(function: Function) -> Function:
 
 def step(function: Function) -> Function:
     """Like ``bare_kernel``, for a step of another kernel, into which it is inlined."""
-    return _compile(function, _nrt=False, forceinline=True)
+    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)

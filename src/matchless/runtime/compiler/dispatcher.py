@@ -1,35 +1,24 @@
-"""The object that stands for a kernel, and compiles it for each new set of argument types."""
+"""Kernels that call one another without each being turned into machine code."""
 
 from collections.abc import Callable
 from typing import Any
 
 from numba import types
-from numba.core import compiler, errors, registry, typing
-from numba.core.compiler_lock import global_compiler_lock
+from numba.core import compiler, errors, typing
 
-from matchless.runtime import compiling
-from matchless.runtime.cache import KernelCache
+from matchless.runtime.cache import CachedKernel
 from matchless.runtime.compiler.pipeline import Pipeline
 
 
-class Kernel(registry.CPUDispatcher):
+class QuickKernel(CachedKernel):
     """A function that is compiled whole for Python's calls, and as a part for other kernels.
 
     Only whole kernels are cached. They hold a copy of their parts.
     """
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        super().__init__(function, targetoptions=options, pipeline_class=Pipeline)
-        self._cache = KernelCache(function)
+        super().__init__(function, options, Pipeline)
         self._parts: dict[tuple[Any, ...], Any] = {}
-
-    def compile(self, sig: Any) -> Any:
-        """Load the whole kernel, or compile it unless another process does so first."""
-        with global_compiler_lock, compiling.off_the_clock():
-            if sig in self.overloads or self._cache.holds(sig, self.targetctx):
-                return super().compile(sig)
-            with compiling.in_progress(), self._cache.claim(sig, self.targetctx):
-                return super().compile(sig)
 
     def get_call_template(self, args: Any, kws: Any) -> tuple[Any, ...]:
         """Compile the part that another kernel calls, and tell Numba its signature."""

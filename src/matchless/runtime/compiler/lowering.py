@@ -84,9 +84,12 @@ class Lower(lowering.Lower):
     def _model(self, name: str) -> Any:
         return self.context.data_model_manager[self.typeof(name)]
 
+    def _is_tuple(self, index: ir.Var) -> bool:
+        return isinstance(self.typeof(index.name), types.BaseTuple)
+
     def _axes(self, index: ir.Var) -> list[Any]:
-        kind: Any = self.typeof(index.name)
-        return list(kind.types) if isinstance(kind, types.BaseTuple) else [kind]
+        kind = self.typeof(index.name)
+        return [*kind] if self._is_tuple(index) else [kind]
 
     def _is_entry(self, array: ir.Var, index: ir.Var) -> bool:
         """Return whether ``index`` picks one entry of a plain array, with no check of bounds."""
@@ -105,7 +108,7 @@ class Lower(lowering.Lower):
         builder, model, fields = self.builder, self._model(array.name), self.loadvar(array.name)
         shape = cgutils.unpack_tuple(builder, model.get(builder, fields, "shape"))
         given, places = [self.loadvar(index.name)], []
-        if isinstance(self.typeof(index.name), types.BaseTuple):
+        if self._is_tuple(index):
             given = cgutils.unpack_tuple(builder, given[0])
         for axis, place, size in zip(self._axes(index), given, shape, strict=True):
             place = self.context.cast(builder, place, axis, types.intp)
