@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -14,6 +13,7 @@ import pytest
 from matchless.files.text import MAX_BYTES
 
 pytest.importorskip("polars")
+resource = pytest.importorskip("resource")  # Windows cannot imitate a full disk.
 
 TESTS = Path(__file__).parent.parent
 FILES = {
