@@ -50,6 +50,7 @@ plugins:
 nav:
   - Start:
       - Overview: index.md
+      - install.md
       - tutorials/pair.md
       - tutorials/transport.md
       - tutorials/study.md

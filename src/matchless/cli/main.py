@@ -1,5 +1,7 @@
 """The entry point: gathers the commands, and turns errors into one-line messages."""
 
+import atexit
+import gc
 import io
 import os
 import pkgutil
@@ -14,6 +16,8 @@ from matchless import __version__
 from matchless.cli import commands
 from matchless.runtime import compiling
 from matchless.runtime.extras import MissingExtraError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # Python's own 700 would mean hundreds of collections.
 
 
 def _show_version(wanted: bool) -> None:
@@ -31,8 +35,8 @@ def _root(
     """Matching without the matrix."""
 
 
-def build_app() -> typer.Typer:
-    """Return the application, with every command in ``matchless.cli.commands``."""
+def build_app(wanted: str = "") -> typer.Typer:
+    """Return the application, with the ``wanted`` command if there is one so named, or with all."""
     app = typer.Typer(
         callback=_root,
         no_args_is_help=True,
@@ -40,15 +44,18 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for module in pkgutil.iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}").register(app)
+    modules = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for module in [name for name in modules if name.replace("_", "-") == wanted] or modules:
+        import_module(f"{commands.__name__}.{module}").register(app)
     return app
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. It always ends in ``SystemExit``."""
-    arguments = sys.argv[1:] if arguments is None else arguments
-    command = typer.main.get_command(build_app())
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _collect_garbage_seldom()
+    command = typer.main.get_command(build_app(*arguments[:1]))
     _buffer_output()
     try:
         try:
@@ -72,6 +79,15 @@ def main(arguments: list[str] | None = None) -> None:
         if not isinstance(error, InputError):
             raise  # A fault of ours keeps its traceback.
         _fail(error.worded(FlagWording.of_command(command, arguments)))
+
+
+def _collect_garbage_seldom() -> None:
+    """Spare the searches among the libraries' objects, during their import and again at the exit.
+
+    They take a fifth of a small command's time, and find nothing.
+    """
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 def _notices(arguments: list[str]) -> AbstractContextManager[None]:

@@ -24,6 +24,7 @@ from matchless.files.problems.vectors import gather_vectors
 from matchless.frames import Note, Table, column_pairs
 from matchless.frames.selection import refuse_unclaimed_weights
 from matchless.frames.sides import Sides, cost_sides, vector_sides
+from matchless.runtime.compiling import clock
 from matchless.runtime.errors import InputError, Members
 
 
@@ -91,11 +92,12 @@ class Problem:
         with self._members_by_id():
             return matchless.verify(proof, cost=self.sides, **self.rules, **how)
 
-    def solve(self, **how: Any) -> Matching | Plan:
-        """Return the best matching or plan, or say in the files' terms why there is none."""
+    def solve(self, **how: Any) -> tuple[Matching | Plan, float]:
+        """Return the optimum and its seconds, or say in the files' terms why there is none."""
         solver: Any = matchless.transport if self.divisible else matchless.assign
+        started = clock()  # The solver has now been imported, which is no part of solving.
         with self._members_by_id():
-            return solver(cost=self.sides, **self.rules, **how)
+            return solver(cost=self.sides, **self.rules, **how), clock() - started
 
 
 @dataclass(frozen=True)

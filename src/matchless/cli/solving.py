@@ -12,7 +12,6 @@ from matchless.cli.outputs import check_outputs
 from matchless.cli.problems import Problem, Question
 from matchless.files.certificates import load_certificate, save_certificate
 from matchless.files.problems.pairs import kept_columns, write_pairs
-from matchless.runtime.compiling import clock
 
 
 def _plot(problem: Problem, result: Matching | Plan, path: Path) -> None:
@@ -31,11 +30,10 @@ def answer(question: Question, machine: MachineFlags, flags: SolveFlags) -> None
         flags.warm_start, problem.shape, problem.divisible
     )
     kept = kept_columns(problem.left, problem.right, flags.keep or ())
-    started = clock()
-    result = problem.solve(
+    result, seconds = problem.solve(
         **asdict(machine), time_limit=flags.time_limit, warm_start=earlier, seed=flags.seed
     )
-    summary = summaries.summarise(problem, result, clock() - started)
+    summary = summaries.summarise(problem, result, seconds)
     if not result.optimal:
         summary["notes"].append(summaries.shortfall(result))
 

@@ -8,12 +8,15 @@ new interpreter that never imports the caller's ``__main__``, and it ends with i
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from matchless.runtime import compiling
+from matchless.runtime.progress import Progress
 
 # The pipe from the parent ends when the parent does, however that comes about. It is moved off
 # standard input, where on Windows a read that waits would block the loading of libraries.
@@ -27,6 +30,7 @@ threading.Thread(target=lambda: (os.read(pipe, 1), os._exit(1)), daemon=True).st
 getattr(importlib.import_module(module), name)()
 os._exit(0)
 """
+_POLL_SECONDS = 0.05
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
@@ -84,6 +88,28 @@ def rehearsed_on_a_miss(rehearsal: Callable[[], None]) -> Iterator[None]:
 
     with ExitStack() as held, compiling.watched(start):
         yield
+
+
+def rehearse_all(rehearsals: Sequence[Callable[[], None]], cores: int, bar: Progress) -> None:
+    """Run each rehearsal in a process of its own, ``cores`` at a time.
+
+    Raises:
+        RuntimeError: If one fails, with what it wrote to standard error.
+    """
+    waiting = list(rehearsals)
+    running: dict[subprocess.Popen[bytes], IO[bytes]] = {}
+    with ExitStack() as held:
+        while waiting or running:
+            while waiting and len(running) < cores:
+                errors: IO[bytes] = held.enter_context(tempfile.TemporaryFile())
+                running[held.enter_context(rehearsing(waiting.pop(0), errors))] = errors
+            time.sleep(_POLL_SECONDS)
+            for process in [process for process in running if process.poll() is not None]:
+                (errors := running.pop(process)).seek(0)
+                if process.returncode:
+                    said = errors.read().decode(errors="replace")
+                    raise RuntimeError(f"compiling ended with status {process.returncode}.\n{said}")
+            bar.update(1 - (len(waiting) + len(running)) / len(rehearsals))
 
 
 def _is_plain_python() -> bool:

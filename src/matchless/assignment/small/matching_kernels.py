@@ -240,7 +240,9 @@ def solve_and_list(
     The ``Rules`` come one by one, since Numba takes microseconds to find the type of a tuple.
     """
     n, m = matrix.shape
-    cols, cover = np.empty(n, np.int64), np.zeros(n + m, np.bool_)
+    cols, cover = np.empty(n, np.int64), np.empty(n + m, np.bool_)
+    for member in range(n + m):  # This compiles sooner than `np.zeros`.
+        cover[member] = False
     slots = Slots(cols, np.empty(n), values[:n], values[n : n + m], cover[:n], cover[n:])
     price = solve_one(matrix, Rules(sign, partial, max_cost, unmatched_cost), integer, slots)
     if np.isnan(price):

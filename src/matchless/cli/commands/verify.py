@@ -62,7 +62,7 @@ def verify(
     problem = question.read()
     pairs = given.read(problem.left, problem.right)
     if certificate is None:
-        proof = problem.solve(**asdict(machine))
+        proof, _ = problem.solve(**asdict(machine))
     else:
         proof = load_certificate(certificate, problem.shape, problem.divisible)
     verdict = problem.verify(proof, pairs=pairs, **asdict(machine))
