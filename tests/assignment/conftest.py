@@ -5,6 +5,13 @@ from matchless.assignment.small import matching
 from matchless.assignment.solvers import few_columns
 
 
+@pytest.fixture(autouse=True)
+def shortlists_from_middling_sizes(request, monkeypatch):
+    """Let problems of a few hundred a side stand for large ones, which dense searches never see."""
+    if "middling" not in request.node.name:
+        monkeypatch.setattr(search, "_MIDDLING_ENTRIES", 0)
+
+
 @pytest.fixture(params=["small", "dense", "shortlists", "simplex", "columns"])
 def engine(request, monkeypatch):
     """Run a test as users would, by the general route, and with each finish of large problems."""

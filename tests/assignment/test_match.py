@@ -155,3 +155,14 @@ def test_empty_and_one_row_inputs(shape, options):
 def test_bad_input_is_named(x, metric, message):
     with pytest.raises((ValueError, TypeError), match=message):
         match(x, [[1, 2], [3, 4]], metric)
+
+
+@pytest.mark.parametrize("options", [{}, {"unmatched_cost": 9.0}, {"max_cost": 9.0}])
+@pytest.mark.parametrize("shift", [0, 3])
+def test_middling_sizes_whether_or_not_dense_searches_end_in_time(shift, options):
+    x, y = np.random.default_rng(shift).normal(size=(2, 450, 2))
+    result = match(x + shift, y, **options)
+    assert verify(result, x + shift, y, **options)
+    if not options:
+        matrix = cost_matrix(x + shift, y, "sqeuclidean")
+        assert result.total == pytest.approx(matrix[linear_sum_assignment(matrix)].sum())

@@ -52,6 +52,9 @@ _WIDE_RADIUS = 2**10  # A whole flow to start from needs no help from artificial
 _DENSE_ENTRIES, _DENSE_SHRINK = 2**24, 8
 _TIED_READS, _TIED_PATIENCE, _SCATTERED_PATIENCE = 2**27, 128, 256
 _WIDE_ENTRIES, _WIDE_PATIENCE = 2**19, 128  # Set on the `wide` benchmark.
+# Just above the small sizes, dense searches mostly end before shortlists would be ready. They are
+# tried up to so many entries and terms of their costs, and may read each row so many times.
+_MIDDLING_ENTRIES, _MIDDLING_TERMS, _MIDDLING_PATIENCE = 2**19, 2**25, 48
 
 
 def search_small(network: Network, run: Run) -> Solution | None:
@@ -77,6 +80,8 @@ def search(network: Network, run: Run) -> Solution:
             network = replace(network, guess=None)
         if is_wide(network, run) and (wide := solve_lazily(network, run, _search_matrix)):
             return wide
+        if _is_middling(network) and (dense := _dense(network, _MIDDLING_PATIENCE)):
+            return dense
         merger = Merger(network, run)
         merged = merger.merged
         start = sorted_start(merged)
@@ -89,6 +94,16 @@ def search(network: Network, run: Run) -> Solution:
     except OutOfTime:
         return _unsolved(network, run)
     return merger.split(_search_level(merged, run, 0, start, sample.low_contention))
+
+
+def _is_middling(network: Network) -> bool:
+    """Return whether dense searches are worth a try, because its matrix is quickly made."""
+    cost, size = network.cost, math.prod(network.shape)
+    if is_small(*network.shape) or size > _MIDDLING_ENTRIES:
+        return False
+    if cost.geometry is None:
+        return cost.storage == "dense"
+    return cost.geometry.x.shape[1] > 1 and size * cost.geometry.x.shape[1] <= _MIDDLING_TERMS
 
 
 def _search_matrix(network: Network, run: Run) -> Solution:

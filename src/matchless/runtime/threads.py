@@ -4,6 +4,7 @@ Kernels are serial and release the GIL. A short-lived pool drives them, which is
 and from several threads at once, as Numba's own threading layers are not.
 """
 
+import itertools
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -48,8 +49,27 @@ class Workers:
         if self.count == 1 or len(items) <= 1:
             return [function(item) for item in items]
         if self._pool is None:
-            self._pool = ThreadPoolExecutor(self.count)
-        return list(self._pool.map(function, items))
+            self._pool = ThreadPoolExecutor(self.count - 1)
+        turns, results, errors = itertools.count(), dict[int, Result](), dict[int, BaseException]()
+
+        def work() -> None:
+            while not errors and (at := next(turns)) < len(items):
+                try:
+                    results[at] = function(items[at])
+                except BaseException as error:
+                    errors[at] = error
+                    if not isinstance(error, Exception):  # Ctrl-C waits for nothing.
+                        raise
+
+        # The caller works too, so a short job does not wait for other threads to wake.
+        others = [self._pool.submit(work) for _ in range(min(self.count, len(items)) - 1)]
+        work()
+        for other in others:
+            if not other.cancel():
+                other.result()
+        if errors:
+            raise errors[min(errors)]
+        return [results[at] for at in range(len(items))]
 
     def __enter__(self) -> Self:
         return self
