@@ -75,11 +75,12 @@ def test_rows_may_stay_out(outcomes):
     assert outcomes == [True, True]
 
 
-def test_bounds_that_are_too_rough_give_way_to_scans(outcomes):
+@pytest.mark.parametrize(("apart", "lazily"), [(20, True), (1e4, True), (1e8, False)])
+def test_rough_bounds_give_way_to_finer_ones_and_then_to_scans(apart, lazily, outcomes):
     random = np.random.default_rng(3)
-    centres = 1e5 * random.normal(size=(2, D))[np.arange(200) % 2]
+    centres = apart * random.normal(size=(2, D))[np.arange(200) % 2]
     check(*(centres + random.normal(size=(2, 200, D))))
-    assert outcomes == [False]
+    assert outcomes == [lazily]
 
 
 def test_few_costs_are_computed_exactly(outcomes, monkeypatch):

@@ -87,7 +87,8 @@ def metric_cost(
         return _sparse_cost(x, y, metric, formula, limits)
     if metric not in ("dot", "cosine", "haversine") and x.dtype.kind in "iu" and x.size and y.size:
         x, y = _near_zero(x, y)
-    dtype = np.float32 if x.dtype == y.dtype == np.float32 else np.float64
+    # Float32 also holds flags, pixels and short integers exactly.
+    dtype = np.float32 if np.result_type(x, y, np.float32) == np.float32 else np.float64
     x, y = np.ascontiguousarray(x, dtype), np.ascontiguousarray(y, dtype)
     if metric == "cosine":
         x, y = _unit(x, "x"), _unit(y, "y")

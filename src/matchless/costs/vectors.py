@@ -28,7 +28,8 @@ from matchless.runtime.threads import spans
 # These were set on the `vectors`, `clouds` and `geometries` benchmarks.
 _TREE_DIMENSIONS = 12  # Above this a tree opens most of its leaves, unless a caliper prunes it.
 _DIRECT_WORK = 2**16  # Up to this many terms, plain sums are done before a quicker scan is ready.
-_FEWEST_FOR_INTEGERS = 5  # In fewer dimensions, neighbours are too near for int16 to rank them.
+# With this many columns, other scans will need the tree too, and plain sums need not be compiled.
+_WORTH_A_TREE = 512
 _DIRECT_TILE = (16, 2048)
 _TRIAL_ROWS, _WORTH_A_TRIAL = 32, 512  # A trial of the tree is a small part of such a scan.
 _TERMS_PER_TASK = 2**17  # Exact costs go to the threads in about a third of a millisecond each.
@@ -83,11 +84,9 @@ class VectorCost(Cost):
         terms = k * (1 + self.geometry.x.shape[1] // 16)
         return spans(rows, max(_TERMS_PER_TASK // terms, 1))
 
-    def lower_bounds(self, run: Run) -> np.ndarray | None:
+    def lower_bounds(self, precision: str, run: Run) -> np.ndarray | None:
         """Return a matrix a little below the costs, or ``None`` if their sizes do not allow it."""
-        return ProductScan(self.geometry, np.dtype(self._precisions()[0]).type, run).lower_bounds(
-            run
-        )
+        return ProductScan(self.geometry, np.dtype(precision).type, run).lower_bounds(run)
 
     def take(self, rows: Index, cols: Index) -> "VectorCost":
         x, y, formula, calipers = self.geometry
@@ -130,23 +129,25 @@ class VectorCost(Cost):
     ) -> list[str]:
         """Return the scans to try, from the quickest to one that is exact."""
         (m, d), formula = self.geometry.y.shape, self.geometry.formula
+        has_tree = formula.kind in (SQUARED, DOT) or formula.is_distance
+        has_tree = has_tree and self.low_dimensional and d > 0
         if len(rows) * m * (d + 4) < _DIRECT_WORK:
-            return ["direct"]
-        rough = [] if formula.kind == ARC else self._precisions()
+            return ["tree" if has_tree and m >= _WORTH_A_TREE else "direct"]
+        rough = [] if formula.kind == ARC else self.precisions()
         if run.device != "cpu" and formula.kind != ARC:
             rough = ["gpu"]
-        has_tree = formula.kind in (SQUARED, DOT) or formula.is_distance
-        if not (self.low_dimensional and d and has_tree):
+        if not has_tree:
             return [*rough, "direct"][min(self._skipped, len(rough)) :]
         if rough and len(rows) >= _WORTH_A_TRIAL:
             tree = self.scanner("tree", run)
-            tree.scan(rows[:: len(rows) // _TRIAL_ROWS], prices, k, run, tie)
+            tree.scan(rows[:: len(rows) // _TRIAL_ROWS].copy(), prices, k, run, tie)
             self._tree_pays = tree.visits * (20 + 5 * d) < self._product_nanoseconds(run)
         return ["tree"] if self._tree_pays or self._skipped else [*rough[:1], "tree"]
 
-    def _precisions(self) -> list[str]:
+    def precisions(self) -> list[str]:
         """Return the types in which products may be taken, from the quickest to the finest."""
-        integers = HAS_PAIRED_PRODUCTS and self.geometry.x.shape[1] >= _FEWEST_FOR_INTEGERS
+        # In few dimensions, neighbours are often too near for int16 to rank them.
+        integers = HAS_PAIRED_PRODUCTS and not self.low_dimensional
         return ["int16"] * integers + ["float32", "float64"]
 
     def _product_nanoseconds(self, run: Run) -> float:

@@ -20,6 +20,8 @@ from matchless.costs.vectors import VectorCost
 from matchless.runtime.run import Run
 from matchless.runtime.threads import spans
 
+Search = Callable[[Network, Run], Solution]
+
 # These were set on the `wide` benchmark.
 _FEWEST_DIMENSIONS = 256  # Shorter vectors are scanned about as quickly as a matrix is read.
 _FEWEST_TERMS = 2**24  # Fewer are summed exactly in the time of a second solve.
@@ -42,13 +44,18 @@ def is_wide(network: Network, run: Run) -> bool:
     return long and fits and network.is_assignment and network.is_standard
 
 
-def solve_lazily(
-    network: Network, run: Run, search: Callable[[Network, Run], Solution]
-) -> Solution | None:
-    """Solve a wide network by calling ``search`` on matrices, unless the bounds are too rough."""
+def solve_lazily(network: Network, run: Run, search: Search) -> Solution | None:
+    """Solve a wide network by calling ``search`` on matrices, unless all bounds are too rough."""
     cost = network.cost
     assert isinstance(cost, VectorCost)
-    if (matrix := cost.lower_bounds(run)) is None:
+    attempts = (_solve_from_bounds(network, cost, each, run, search) for each in cost.precisions())
+    return next(filter(None, attempts), None)
+
+
+def _solve_from_bounds(
+    network: Network, cost: VectorCost, precision: str, run: Run, search: Search
+) -> Solution | None:
+    if (matrix := cost.lower_bounds(precision, run)) is None:
         return None
     taken_off, latest = np.zeros(network.shape[1]), None
     for _ in range(_MOST_ROUNDS):

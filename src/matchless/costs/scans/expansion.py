@@ -140,8 +140,10 @@ class Rounded:
         )
         # Rounding to integers moves a vector by at most √d / 2. A float sum of d terms is wrong by
         # at most d eps / 2 of their lengths' product, and the steps around it by a few eps more.
-        rounding = 1.001 * (self._length * d**0.5 + d / 4) + 8 * self.eps * self._length**2
-        self.margin = math.ceil(rounding) if dtype is np.int16 else (d + 16) * self.eps
+        # The exact costs are such sums too, in float64.
+        integers = 1.001 * (self._length * d**0.5 + d / 4) + 8 * self.eps * self._length**2
+        sums = (d + 16) * (self.eps + 2.0**-52) / 2
+        self.margin = math.ceil(integers) if dtype is np.int16 else sums * (1.01 + 2 * sums)
         if self.formula.kind == CITYBLOCK:
             self.margin = 0  # Its errors are part of the terms.
 
