@@ -2,9 +2,10 @@
 
 ``FAMILIES[name](n, data)`` returns ``Points``, a dense or sparse matrix, or a batch of matrices.
 Families of real data return ``None`` where ``data``, their folder, is ``None``. Points are float32,
-as embeddings and scans are; their costs are judged in float64.
+as embeddings and scans are, unless the name says otherwise; their costs are judged in float64.
 """
 
+import io
 import lzma
 import re
 import tempfile
@@ -103,6 +104,41 @@ def study(n, data=None):
         return np.c_[measured, random.random((count, 3)) < np.array([0.5, 0.2, 0.1]) + shift / 3]
 
     return _points(people(n, 0.3), people(10 * n, 0))
+
+
+def _drawn_alike(draw, metric="sqeuclidean"):
+    """Make a family from a function of a generator and the shape ``(2, n)`` of both sides."""
+    return lambda n, data=None: _points(*draw(_random(), (2, n)), metric)
+
+
+TAILS = {
+    "student-3-100d": _drawn_alike(lambda r, both: r.standard_t(3, (*both, 100))),
+    "student-2-20d": _drawn_alike(lambda r, both: r.standard_t(2, (*both, 20))),
+    "lognormal-50d": _drawn_alike(lambda r, both: r.lognormal(0, 1, (*both, 50))),
+    "cauchy-30d": _drawn_alike(lambda r, both: r.standard_cauchy((*both, 30))),
+    "scales-50d": _drawn_alike(lambda r, both: _normal(r, *both, 50) * np.logspace(0, 3, 50)),
+    "counts-20d": _drawn_alike(lambda r, both: r.poisson(1, (*both, 20))),
+    "counts-cityblock": _drawn_alike(lambda r, both: r.poisson(2, (*both, 50)), "cityblock"),
+    "binary-cityblock": _drawn_alike(
+        lambda r, both: r.random((*both, 32)) < [[[0.35]], [[0.25]]], "cityblock"
+    ),
+}
+
+
+def wide_gaussian(n, data=None, *, dtype):
+    return Points(*_random().standard_normal((2, n, 3072), dtype))
+
+
+def noise_and_pictures(n, data=None, *, dtype):
+    """Gaussian noise against CIFAR-10's pictures in [-1, 1], as flow matching pairs them."""
+    if data is None:
+        return None
+    from PIL import Image
+
+    with np.load(Path(data) / "images/cifar10_jpeg.npz") as archive:
+        files = np.split(archive["jpeg_train"], archive["offsets_train"][1 : n + 1])[:n]
+    pixels = np.stack([np.ravel(Image.open(io.BytesIO(file)).convert("RGB")) for file in files])
+    return Points(_random().standard_normal(pixels.shape, dtype), pixels / dtype(127.5) - 1)
 
 
 # Clouds
@@ -280,6 +316,11 @@ FAMILIES = {
     "shifted-16d": shifted,
     "text": text,
     "study": study,
+    **TAILS,
+    "gaussian-float32": partial(wide_gaussian, dtype=np.float32),
+    "gaussian-float64": partial(wide_gaussian, dtype=np.float64),
+    "pictures-float32": partial(noise_and_pictures, dtype=np.float32),
+    "pictures-float64": partial(noise_and_pictures, dtype=np.float64),
     "uniform-2d": partial(uniform, d=2),
     "uniform-3d": partial(uniform, d=3),
     "disjoint-squares": partial(disjoint_squares, metric="sqeuclidean"),

@@ -21,6 +21,10 @@ def matrix_of(problem):
         x /= np.linalg.norm(x, axis=1, keepdims=True)
         y /= np.linalg.norm(y, axis=1, keepdims=True)
         return np.c_[-x, np.ones(len(x))] @ np.c_[y, np.ones(len(y))].T
+    if problem.metric == "cityblock" and not all(np.isin(side, (0, 1)).all() for side in (x, y)):
+        from scipy.spatial.distance import cdist
+
+        return cdist(x, y, "cityblock")  # On 0 and 1, it equals the squared distance below.
     left = np.c_[-2 * x, np.square(x).sum(1), np.ones(len(x))]
     cost = left @ np.c_[y, np.ones(len(y)), np.square(y).sum(1)].T
     if problem.metric == "euclidean":

@@ -87,6 +87,8 @@ def pair_costs(problem, rows, cols):
     x, y = problem.x[rows].astype(np.float64), problem.y[cols].astype(np.float64)
     if problem.metric == "cosine":
         return 1 - (x * y).sum(1) / np.linalg.norm(x, axis=1) / np.linalg.norm(y, axis=1)
+    if problem.metric == "cityblock":
+        return np.abs(x - y).sum(1)
     squares = np.square(x - y).sum(1)
     return np.sqrt(squares) if problem.metric == "euclidean" else squares
 
