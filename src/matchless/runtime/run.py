@@ -66,7 +66,7 @@ class Run(Workers):
         self._done = self._goal = 0.0
         self._part = (0.0, 1.0)
         self._announces = bool(progress) and self.rank == 0
-        self._held = ExitStack()
+        self._entered, self._held = False, ExitStack()
         self._rehearsals: set[Callable[[], None]] = set()
 
     @property
@@ -148,12 +148,16 @@ class Run(Workers):
         return [result for results, _ in parts for result in results]
 
     def compile_ahead(self, rehearsal: Callable[[], None]) -> None:
-        """Should this job have to compile, let another core compile what ``rehearsal`` calls."""
-        if self.count > 1 and rehearsal not in self._rehearsals:
+        """Should this job have to compile, let another core compile what ``rehearsal`` calls.
+
+        That holds until the end of the ``with`` block, and outside one nothing happens.
+        """
+        if self._entered and self.count > 1 and rehearsal not in self._rehearsals:
             self._rehearsals.add(rehearsal)
             self._held.enter_context(rehearsed_on_a_miss(rehearsal))
 
     def __enter__(self) -> Self:
+        self._entered = True
         if self._announces:
             self._held.enter_context(compiling.announced())
         return self
@@ -163,4 +167,5 @@ class Run(Workers):
         super().__exit__(*error)
         self.bar.__exit__(*error)
         self.uploads.clear()
+        self._entered = False
         self._held.close()
