@@ -61,11 +61,11 @@ class Index:
         fields: Sequence[Field],
         vocabulary: Vocabulary,
         n: int,
-        groups: np.ndarray | None,
+        groups: np.ndarray,
         run: Run,
     ) -> None:
         vectors = _search_vectors(fields, vocabulary, run)
-        vectors = vectors if groups is None else _within_groups(vectors, groups)
+        vectors = _within_groups(vectors, groups) if groups.any() else vectors
         # Numbering the tokens by their frequency puts each record's rarest ones first.
         order = np.argsort(np.bincount(vectors.indices, minlength=vectors.shape[1]), kind="stable")
         vectors.indices = np.argsort(order).astype(vectors.indices.dtype)[vectors.indices]

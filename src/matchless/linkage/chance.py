@@ -88,6 +88,18 @@ def mutual_best(pairs: Pairs, scores: np.ndarray) -> np.ndarray:
     return best[np.argsort(-scores[best], kind="stable")]
 
 
+def _mean_rate(counts: np.ndarray, tries: np.ndarray) -> np.ndarray:
+    """Return the rate across the registers, from the ``counts`` in ``tries`` within each.
+
+    Typing errors make a register's own coincidences rarer. A pair across has the errors of one
+    record of each, so its rate is the geometric mean. A register with too few tries to tell takes
+    on the rate of both.
+    """
+    pooled = counts.sum(axis=0) / tries.sum()
+    rates = pooled * (counts + _IMAGINED_DECOYS) / (pooled * tries + _IMAGINED_DECOYS)
+    return np.sqrt(rates[0] * rates[1])
+
+
 def _style_factor(
     links: Pairs, scores: np.ndarray, leading: list[np.ndarray], decoys: list[Decoys], margin: float
 ) -> float:
@@ -97,16 +109,15 @@ def _style_factor(
     other register. The links show by how much. A look-alike of a link's left record is a decoy
     for that record, and should as often be a runner-up for the right one.
     """
-    across = within = 0
+    across, within = np.full((2, 2), _IMAGINED_RUNNERS_UP / 2)
     for side, ((near, count), (far, _)) in enumerate([links.sides(), links.sides()[::-1]]):
         own = np.full(count, np.inf, np.float32)
         own[decoys[side].asked] = decoys[side].best()
         # A runner-up cannot outdo its link, so decoys that do are left out.
         usable = own[near] <= scores
-        across += np.count_nonzero(usable & (leading[1 - side][1][far] >= scores[-1]))
-        within += np.count_nonzero(usable & (own[near] >= scores[-1]))
-    most = across + margin * np.sqrt(across)
-    return float(min((most + _IMAGINED_RUNNERS_UP) / (within + _IMAGINED_RUNNERS_UP), 1))
+        across[side] += np.count_nonzero(usable & (leading[1 - side][1][far] >= scores[-1]))
+        within[side] += np.count_nonzero(usable & (own[near] >= scores[-1]))
+    return float(min(_mean_rate(across, within) * (1 + margin / np.sqrt(across.sum())), 1))
 
 
 def _free_share(chance: np.ndarray, size: float, margin: float) -> float:
@@ -150,18 +161,9 @@ class _Chance:
         self._asked = np.array([len(side.asked) for side in decoys])
         # How many pairs the asked records of each register could choose among.
         self._tried = self._asked * (self._sizes - 1.0).clip(1)
-        self._if_all_free = self._rates() * pairs.n * pairs.m
-
-    def _rates(self) -> np.ndarray:
-        """Return the share of unrelated pairs that would be linked at each score."""
-        sides = zip(self._decoys, self._leading, strict=True)
+        sides = zip(decoys, self._leading, strict=True)
         counts = np.array([side.links_above(self._levels, top[0]) for side, top in sides])
-        # A small register has too few pairs to tell, and then takes on the rate of both.
-        pooled, tried = counts.sum(axis=0) / self._tried.sum(), self._tried[:, None]
-        rates = pooled * (counts + _IMAGINED_DECOYS) / (pooled * tried + _IMAGINED_DECOYS)
-        # Typing errors make a register's own coincidences rarer. A pair across has the errors of
-        # one record of each, so its rate is the geometric mean.
-        return np.sqrt(rates[0] * rates[1])
+        self._if_all_free = _mean_rate(counts, self._tried[:, None]) * pairs.n * pairs.m
 
     def false_links(self, margin: float = 0) -> np.ndarray:
         """Return how many pairs chance makes down to each rank, with ``margin`` standard errors."""
@@ -186,6 +188,7 @@ def checked_price(
     pairs: Pairs,
     scores: np.ndarray,
     threshold: float,
+    ranked: np.ndarray,
     is_near_copy: np.ndarray,
     is_equal: np.ndarray,
     decoys: list[Decoys],
@@ -196,18 +199,19 @@ def checked_price(
         pairs: The pairs of entities across the registers.
         scores: Their scores.
         threshold: The model's own price.
-        is_near_copy: Whether each pair is known, or nearly equal beyond what chance can explain.
-        is_equal: Whether each pair is equal in every field.
+        ranked: The ``mutual_best`` pairs.
+        is_near_copy: Whether each of those is known, or nearly equal beyond what chance can
+            explain.
+        is_equal: Whether each of those is equal in every field.
         decoys: Those of the left and of the right register.
     """
-    ranked, notes = mutual_best(pairs, scores), []
-    levels, is_evident = scores[ranked], (is_near_copy | is_equal)[ranked]
+    levels, is_evident, notes = scores[ranked], is_near_copy | is_equal, []
     # With very few links to learn from, the model can be too shy even of the evident ones.
     offered = count = int(np.logical_and.accumulate((levels > threshold) | is_evident).sum())
     if offered:
         chance = _Chance(pairs, scores, ranked[:offered], decoys)
         # Decoys that outnumber the links that they could explain are duplicates that were missed.
-        doubtful = np.r_[0, np.cumsum(~is_near_copy[ranked[:offered]])]
+        doubtful = np.r_[0, np.cumsum(~is_near_copy[:offered])]
         false = doubtful + np.minimum.accumulate(np.r_[0, chance.false_links()] - doubtful)
         # True links less false ones, for each number of links, with a standard error to spare.
         gains = np.arange(offered + 1) - 2 * (false + np.sqrt(false))

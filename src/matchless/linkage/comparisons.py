@@ -68,10 +68,23 @@ def _nearness(field: Field, first: np.ndarray, second: np.ndarray) -> np.ndarray
     return np.nan_to_num(1 - np.log(between) / np.float32(np.log(count + 1))).clip(0, 1)
 
 
-def crowding(records: np.ndarray, count: int, overall: np.ndarray) -> np.ndarray:
-    """Return how well each of ``count`` records agrees with those that are not its counterpart."""
-    others = leading_scores(records, count, overall, SHORTLIST)[_POSSIBLE_COUNTERPARTS:]
-    return others.clip(0).mean(axis=0)
+def crowding(
+    first: np.ndarray, second: np.ndarray, overall: np.ndarray, is_across: np.ndarray
+) -> np.ndarray:
+    """Return how well the two ends of each pair agree with records that are not their counterparts.
+
+    A decoy's first end stands for a record of the other register, and so has a crowd of its own.
+    """
+    count = int(max(first.max(), second.max())) + 1
+
+    def crowds(ends: np.ndarray, some: np.ndarray) -> np.ndarray:
+        leading = leading_scores(ends[some], count, overall[some], SHORTLIST)
+        return leading[_POSSIBLE_COUNTERPARTS:].clip(0).mean(axis=0)
+
+    across = crowds(first, is_across) + crowds(second, is_across)
+    return (
+        np.where(is_across, across[first], crowds(first, ~is_across)[first]) + across[second]
+    ) / 2
 
 
 def compare(

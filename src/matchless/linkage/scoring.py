@@ -7,7 +7,7 @@ import numpy as np
 
 from matchless.linkage.candidates import SHORTLIST, Index
 from matchless.linkage.chance import Decoys, Price, checked_price, mutual_best
-from matchless.linkage.comparisons import Comparisons, compare, crowding
+from matchless.linkage.comparisons import compare, crowding
 from matchless.linkage.fields import Field, Vocabulary
 from matchless.linkage.learned import FEWEST_LINKS, Towers
 from matchless.linkage.near_copies import NearCopies, entities_of
@@ -69,43 +69,56 @@ def _search_own_register(
     )
 
 
-def _add_crowding(
-    comparisons: Comparisons, first: np.ndarray, second: np.ndarray, across: int, count: int
-) -> None:
-    """Within a family of look-alikes, such as one maker's cameras, a link takes more agreement.
-
-    The first ``across`` pairs lie across the registers, and the others are decoys.
-    """
-    overall = comparisons.overall * (first != second)
-    lefts, rights = (crowding(ends[:across], count, overall[:across]) for ends in (first, second))
-    crowds, own = lefts + rights, crowding(first[across:], count, overall[across:])
-    crowds = np.r_[crowds[first[:across]], own[first[across:]]] + crowds[second]
-    comparisons.add(1 - crowds / 2, usual=1)
-
-
-def _between_entities(
-    pairs: Pairs, entities: np.ndarray, merits: np.ndarray
-) -> tuple[Pairs, np.ndarray]:
-    """Return the pairs of entities, and the pair of records of most merit that stands for each."""
-    n = int(entities[: pairs.n].max()) + 1
-    m = int(entities.max()) + 1 - n
-    every = Pairs(entities[pairs.rows], entities[pairs.n + pairs.cols] - n, n, m)
+def _representatives(
+    entities: np.ndarray, first: np.ndarray, second: np.ndarray, merits: np.ndarray
+) -> np.ndarray:
+    """Return whether each pair of records has the most merit of those between its two entities."""
     has_duplicate = np.bincount(entities)[entities] > 1
-    is_chosen = ~(has_duplicate[pairs.rows] | has_duplicate[pairs.n + pairs.cols])
+    is_chosen = ~(has_duplicate[first] | has_duplicate[second])
     rest = np.flatnonzero(~is_chosen)
     rest = rest[np.argsort(-merits[rest], kind="stable")]
-    is_chosen[rest[np.unique(every.rows[rest] * m + every.cols[rest], return_index=True)[1]]] = True
-    return every.take(is_chosen), np.flatnonzero(is_chosen)
+    keys = entities[first[rest]] * len(entities) + entities[second[rest]]
+    is_chosen[rest[np.unique(keys, return_index=True)[1]]] = True
+    return is_chosen & (entities[first] != entities[second])
 
 
 def _decoys(
     search: _OwnSearch, entities: np.ndarray, scores: np.ndarray, twin_scores: np.ndarray
 ) -> Decoys:
-    first, second = search.look_alikes
-    differ = entities[first] != entities[second]
+    """Return one register's decoys. Pairs whose ``scores`` are −inf do not count."""
+    first, second = (entities[ends] for ends in search.look_alikes)
     asked = np.unique(entities[search.asked])
-    askers, found = np.searchsorted(asked, entities[first[differ]]), entities[second[differ]]
-    return Decoys(asked, askers, found, scores[differ], twin_scores, search.twin_chances)
+    askers = np.searchsorted(asked, first)
+    return Decoys(asked, askers, second, scores, twin_scores, search.twin_chances)
+
+
+def _shortlist(
+    fields: Sequence[Field],
+    vocabulary: Vocabulary,
+    groups: np.ndarray,
+    near: NearCopies,
+    proposed: np.ndarray,
+    n: int,
+    run: Run,
+) -> tuple[Pairs, list[_OwnSearch]]:
+    """Return the candidate pairs, with the keys ``proposed``, and each register's own search."""
+    index, m = Index(fields, vocabulary, n, groups, run), len(groups) - n
+    run.stage("Searching", 0.35)
+    keys = sorted_union(proposed, index.across())
+    run.stage("Searching", 0.6)
+    own = [_search_own_register(index, side, vocabulary, groups, near, run) for side in (0, 1)]
+    return Pairs(keys // m, keys % m, n, m), own
+
+
+def _evident(
+    fields: Sequence[Field], near: NearCopies, is_serial: np.ndarray, pairs: Pairs
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return whether each pair is a near-copy, and whether it is equal in every field."""
+    first, second = pairs.rows, pairs.n + pairs.cols
+    is_near_copy = near.among(first, second, pairs.n * pairs.m)
+    is_near_copy &= ~(is_serial[first] | is_serial[second])
+    is_equal = np.all([field.codes[first] == field.codes[second] for field in fields], axis=0)
+    return is_near_copy, is_equal
 
 
 def score_pairs(
@@ -122,54 +135,55 @@ def score_pairs(
     proposed = towers.candidates(run) if towers else np.empty(0, np.int64)
     proposed = proposed[groups[proposed // m] == groups[n + proposed % m]]
 
-    index = Index(fields, vocabulary, n, blocks, run)
-    run.stage("Searching", 0.35)
-    keys = sorted_union(known.rows * m + known.cols, proposed, index.across())
-    if not len(keys):
-        return nothing
-    pairs, is_known = Pairs(keys // m, keys % m, n, m), np.zeros(len(keys), bool)
-    is_known[pairs.find(known.rows, known.cols)] = True
-    run.stage("Searching", 0.6)
     near = NearCopies(fields, vocabulary, groups, run)
-    own = [_search_own_register(index, side, vocabulary, groups, near, run) for side in (0, 1)]
-    del index
+    pairs, own = _shortlist(
+        fields, vocabulary, groups, near, np.r_[known.rows * m + known.cols, proposed], n, run
+    )
+    if not (count := len(pairs.rows)):
+        return nothing
 
     # The pairs across the registers and the decoys are compared and scored alike, in one list.
     run.stage("Comparing", 0.8)
-    parts = [(pairs.rows, n + pairs.cols)]
-    parts += [part for s in own for part in (s.look_alikes, (s.twins, s.twins))]
+    parts = [
+        (pairs.rows, n + pairs.cols),
+        *(s.look_alikes for s in own),
+        *((s.twins,) * 2 for s in own),
+    ]
     first, second = np.hstack(parts)
+    is_known, is_across = np.zeros(len(first), bool), np.arange(len(first)) < count
+    is_known[pairs.find(known.rows, known.cols)] = True
     comparisons = compare(fields, vocabulary, first, second, run)
-    _add_crowding(comparisons, first, second, len(keys), n + m)
-    if towers:
-        comparisons.add(towers.similarities(first, second))
 
     # Duplicates are one entity, lest the model take each for a wrong rival of the other.
-    run.stage("Weighing", 0.95)
     entities, is_serial = entities_of(n + m, *np.hstack([search.duplicates for search in own]))
-    distinct, chosen = _between_entities(
-        pairs, entities, comparisons.overall[: len(keys)] + is_known
+    stands = _representatives(entities, first, second, comparisons.overall + is_known)
+    chosen, lefts = np.flatnonzero(stands[:count]), int(entities[:n].max()) + 1
+    # Within a family of look-alikes, such as one maker's cameras, it takes more to make a link.
+    crowds = crowding(entities[first], entities[second], comparisons.overall * stands, is_across)
+    comparisons.add(1 - crowds, usual=1)
+    if towers:
+        comparisons.add(towers.similarities(first, second))
+    entities[n:] -= lefts
+    distinct = Pairs(
+        entities[first[chosen]], entities[second[chosen]], lefts, int(entities[n:].max()) + 1
     )
-    across, is_given = comparisons.take(chosen), is_known[chosen]
-    is_near_copy, is_equal = np.zeros((2, len(chosen)), bool)
-    best = mutual_best(distinct, across.overall)
-    first, second = first[chosen[best]], second[chosen[best]]
-    is_near_copy[best] = near.among(first, second, n * m) & ~(is_serial[first] | is_serial[second])
-    is_equal[best] = np.all([field.codes[first] == field.codes[second] for field in fields], axis=0)
-    with serial_blas():
-        weights, least = estimate_weights(distinct, across, is_given, run)
-    ends = np.cumsum([len(part[0]) for part in parts])
-    scores, *within = np.split(weights.scores(comparisons, run), ends[:-1])
 
+    run.stage("Weighing", 0.95)
+    with serial_blas():
+        weights, least = estimate_weights(distinct, comparisons.take(chosen), is_known[chosen], run)
+    scores = weights.scores(comparisons, run)
+    ends = np.cumsum([len(part[0]) for part in parts[:-1]])
+    _, *within = np.split(np.where(stands | (first == second), scores, -np.inf), ends)
+    decoys = [_decoys(own[side], entities, *within[side::2]) for side in (0, 1)]
+    best = mutual_best(distinct, scores[chosen])
+    is_near_copy, is_equal = _evident(fields, near, is_serial, pairs.take(chosen[best]))
     price = checked_price(
         distinct,
         scores[chosen],
         least,
-        is_near_copy | is_given,
+        best,
+        is_near_copy | is_known[chosen[best]],
         is_equal,
-        [
-            _decoys(own[0], entities, *within[:2]),
-            _decoys(own[1], entities - distinct.n, *within[2:]),
-        ],
+        decoys,
     )
-    return pairs, is_known, scores, price
+    return pairs, is_known[:count], scores[:count], price
