@@ -44,6 +44,24 @@ class Registers(NamedTuple):
         )
 
 
+def with_duplicates(case, share, seed=0):
+    """Repeat ``share`` of each register's records, with typing errors and gaps in their text.
+
+    Returns the two registers, and for each the record of ``case`` that each of its rows stands for.
+    """
+    rng, sides, origins = np.random.default_rng(seed), [], []
+    for side in case[:2]:
+        count = len(next(iter(side.values())))
+        rows = np.r_[np.arange(count), np.flatnonzero(rng.random(count) < share)]
+        sides.append({name: values[rows] for name, values in side.items()})
+        for values in sides[-1].values():
+            texts = [row for row in range(count, len(rows)) if isinstance(values[row], str)]
+            if texts:
+                values[texts] = mistyped(rng, values[texts], 0.4, empty=0.03)
+        origins.append(rows)
+    return sides, origins
+
+
 def f1(rows, cols, links):
     """Return the F1 of the links made, against the true ``links``."""
     made = set(zip(rows.tolist(), cols.tolist(), strict=True))
@@ -81,10 +99,10 @@ def _shuffled(rng, left, right):
     return whole.take(np.arange(count), rng.permutation(count))
 
 
-def people(count, seed=0):
+def people(count, seed=0, couples=False):
     """People in households, with typing errors, gaps, swapped names, wrong dates and moves."""
     rng = np.random.default_rng(seed)
-    homes = rng.integers(count // 2 + 1, size=count)
+    homes = np.arange(count) // 2 if couples else rng.integers(count // 2 + 1, size=count)
     left = {
         "first": _words(rng, count, 2000, (2, 3)),
         "last": _words(rng, count, 30_000)[homes],

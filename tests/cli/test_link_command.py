@@ -1,7 +1,10 @@
 import csv
 import io
 
+import pandas as pd
 import pytest
+
+from benchmarks import registers
 
 
 @pytest.fixture
@@ -47,6 +50,15 @@ def test_no_links_is_no_error(command, files, tmp_path):
     pytest.importorskip("matplotlib")
     done = command("link", *files, "--groups", "key", "--plot", tmp_path / "scores.svg")
     assert (done.status, rows_of(done.out)) == (0, [])
+
+
+def test_unrelated_registers_get_no_links_and_a_way_to_overrule_that(command, files):
+    for side, path in zip(registers.people(400).thinned(1)[:2], files, strict=True):
+        pd.DataFrame(side).to_csv(path, index=False)
+    done = command("link", *files)
+    assert rows_of(done.out) == []
+    flag = done.err.partition("anyway, give ")[2].rstrip(".\n").split()
+    assert rows_of(command("link", *files, *flag).out)
 
 
 def test_an_input_is_never_overwritten(command, files):

@@ -9,7 +9,7 @@ import matchless
 from benchmarks import registers
 from benchmarks.registers import f1
 from matchless import link
-from matchless.linkage.pairs import Pairs
+from matchless.linkage.pairs import Pairs, leading_scores
 from matchless.linkage.tokens import TokenSets, ngram_sets, word_sets, words_of
 from matchless.linkage.weights import link_probabilities
 from matchless.runtime.errors import InputError
@@ -41,6 +41,15 @@ def test_shared_weights_equal_those_of_python_sets():
     np.testing.assert_allclose(sets.shared(first, second, Workers(1)), expected, rtol=1e-6)
 
 
+def test_leading_scores_equal_a_sort():
+    rng = np.random.default_rng(0)
+    records, scores = rng.integers(30, size=100), rng.integers(9, size=100).astype(np.float32)
+    expected = [
+        [*sorted(scores[records == r], reverse=True), *[-np.inf] * 3][:3] for r in range(31)
+    ]
+    np.testing.assert_array_equal(leading_scores(records, 31, scores, 3).T, expected)
+
+
 def test_probabilities_on_a_tree_equal_a_count_of_all_matchings():
     pairs = Pairs(np.array([0, 0, 1, 2, 2, 3]), np.array([0, 1, 1, 1, 2, 2]), 4, 3)
     log_odds = np.random.default_rng(0).normal(1, 2, 6)
@@ -59,11 +68,6 @@ def test_probabilities_on_a_tree_equal_a_count_of_all_matchings():
 )
 def test_generated_registers(kind, removed, least):
     assert quality(getattr(registers, kind)(900, seed=5).thinned(removed)) > least
-
-
-def test_registers_that_share_no_one_get_few_links():
-    left, right, _ = registers.people(1200).thinned(1)
-    assert len(link(left, right)) < 0.04 * 600
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from matchless.frames import Note
+from matchless.linkage.decoys import Decoys
 from matchless.linkage.pairs import Pairs, leading_scores
 from matchless.runtime.errors import Option
 
@@ -22,54 +23,14 @@ _LEAST_EVIDENCE = 1000
 _IMAGINED_RUNNERS_UP = 3
 # A register's own rate of coincidences counts once it rests on more than this many.
 _IMAGINED_DECOYS = 2
-# Two standard errors, by which an estimate is moved to be on the safe side.
-_SAFE_SIDE = 2
+# Estimates of chance are raised by this many standard errors: to decide whether there are any
+# links, and to decide where they end.
+_MARGIN_FOR_ANY = 2
+_MARGIN_FOR_LAST = 1
 # The share of free records and the number of links depend on each other, and settle by then.
 _SHARE_STEPS = 8
 # The last link must gain something even in a tie, and a price far under it would let others in.
 _BITS_UNDER_LAST_LINK = (0.001, 1)
-
-
-class Decoys(NamedTuple):
-    """Scored pairs within one register. Entities are numbered as in the pairs across.
-
-    Attributes:
-        asked: The entities that searched their own register, in order.
-        askers: For each pair, the position of its first entity in ``asked``.
-        found: For each pair, its second entity.
-        scores: Each pair's score.
-        twin_scores: What some of the asked records would score with an exact twin.
-        twin_chances: The chance that each of those has such a twin by coincidence.
-    """
-
-    asked: np.ndarray
-    askers: np.ndarray
-    found: np.ndarray
-    scores: np.ndarray
-    twin_scores: np.ndarray
-    twin_chances: np.ndarray
-
-    def best(self) -> np.ndarray:
-        """Return the best score of each asked record."""
-        return leading_scores(self.askers, len(self.asked), self.scores, 1)[0]
-
-    def highest(self) -> float:
-        """Return the best score that chance has reached, or by a twin is likely to."""
-        order = np.argsort(-self.twin_scores)
-        likely = order[self.twin_chances[order].cumsum() > 0.5]
-        return float(np.r_[self.scores, self.twin_scores[likely]].max(initial=-np.inf))
-
-    def links_above(self, levels: np.ndarray, claims: np.ndarray) -> np.ndarray:
-        """Count the asked records that would be linked at each score, were they on the other side.
-
-        To be linked, a record must outdo the best score, in ``claims``, of the entity it finds.
-        """
-        wins = (self.scores == self.best()[self.askers]) & (self.scores >= claims[self.found])
-        winners = np.unique(self.askers[wins])
-        scores = np.r_[self.best()[winners], self.twin_scores]
-        chances = np.r_[np.ones(len(winners)), self.twin_chances]
-        order = np.argsort(-scores)
-        return np.r_[0, chances[order].cumsum()][np.searchsorted(-scores[order], -levels, "right")]
 
 
 class Price(NamedTuple):
@@ -88,16 +49,10 @@ def mutual_best(pairs: Pairs, scores: np.ndarray) -> np.ndarray:
     return best[np.argsort(-scores[best], kind="stable")]
 
 
-def _mean_rate(counts: np.ndarray, tries: np.ndarray) -> np.ndarray:
-    """Return the rate across the registers, from the ``counts`` in ``tries`` within each.
-
-    Typing errors make a register's own coincidences rarer. A pair across has the errors of one
-    record of each, so its rate is the geometric mean. A register with too few tries to tell takes
-    on the rate of both.
-    """
+def _rates(counts: np.ndarray, tries: np.ndarray) -> np.ndarray:
+    """Return each register's ``counts / tries``, or the rate of both if it has too few to tell."""
     pooled = counts.sum(axis=0) / tries.sum()
-    rates = pooled * (counts + _IMAGINED_DECOYS) / (pooled * tries + _IMAGINED_DECOYS)
-    return np.sqrt(rates[0] * rates[1])
+    return pooled * (counts + _IMAGINED_DECOYS) / (pooled * tries + _IMAGINED_DECOYS)
 
 
 def _style_factor(
@@ -117,7 +72,8 @@ def _style_factor(
         usable = own[near] <= scores
         across[side] += np.count_nonzero(usable & (leading[1 - side][1][far] >= scores[-1]))
         within[side] += np.count_nonzero(usable & (own[near] >= scores[-1]))
-    return float(min(_mean_rate(across, within) * (1 + margin / np.sqrt(across.sum())), 1))
+    # If only one register shows it, the cause is typing errors in the other, and not style.
+    return float(min(_rates(across, within).max() * (1 + margin / np.sqrt(across.sum())), 1))
 
 
 def _free_share(chance: np.ndarray, size: float, margin: float) -> float:
@@ -132,20 +88,17 @@ def _free_share(chance: np.ndarray, size: float, margin: float) -> float:
     return share
 
 
-def _evidence(chance: np.ndarray, leads: np.ndarray, exposure: float) -> float:
-    """Return the log likelihood ratio for there being any links, from their number and scores.
+def _evidence_of_numbers(chance: np.ndarray, exposure: float) -> float:
+    """Return the log likelihood ratio of the best links being more frequent than the decoys.
 
     Args:
         chance: For each link, best first, how many as good chance would make.
-        leads: The bits by which each link outscores every decoy, or less than 0.
-        exposure: The decoys were found among this many times as many pairs as the links.
+        exposure: The pairs that the decoys were found among, as a part of those across.
     """
     made = np.arange(1, len(chance) + 1)
     common = (made + chance * exposure) / (1 + exposure)
-    by_number = xlogy(made, made / common) + xlogy(chance * exposure, chance / common)
-    # The best of fewer pairs falls short of the best that chance can do.
-    by_score = (np.log(2) * leads + np.log(min(exposure, 1))).clip(0).sum()
-    return float(by_number[made > 2 * chance].max(initial=0) + by_score)
+    ratios = xlogy(made, made / common) + xlogy(chance * exposure, chance / common)
+    return float(ratios[made > 2 * chance].max(initial=0))
 
 
 class _Chance:
@@ -163,9 +116,12 @@ class _Chance:
         self._tried = self._asked * (self._sizes - 1.0).clip(1)
         sides = zip(decoys, self._leading, strict=True)
         counts = np.array([side.links_above(self._levels, top[0]) for side, top in sides])
-        self._if_all_free = _mean_rate(counts, self._tried[:, None]) * pairs.n * pairs.m
+        # Typing errors make a register's own coincidences rarer. A pair across has the errors of
+        # one record of each, so its rate is the geometric mean.
+        rates = _rates(counts, self._tried[:, None])
+        self._if_all_free = np.sqrt(rates[0] * rates[1]) * pairs.n * pairs.m
 
-    def false_links(self, margin: float = 0) -> np.ndarray:
+    def false_links(self, margin: float) -> np.ndarray:
         """Return how many pairs chance makes down to each rank, with ``margin`` standard errors."""
         style = _style_factor(self._links, self._levels, self._leading, self._decoys, margin)
         chance = style * self._if_all_free
@@ -173,15 +129,22 @@ class _Chance:
         size = self._tried.sum() / (self._tried / self._sizes[::-1]).sum()
         return chance * _free_share(chance, size, margin)
 
-    def shows_links(self, threshold: float) -> bool:
-        """Return whether the links outdo the decoys clearly enough to believe in any."""
-        leads = self._levels - max(threshold, *(side.highest() for side in self._decoys))
-        # Two asked records find the same pair twice.
-        exposure = self._tried @ (1 - self._asked / self._sizes / 2) / self._sizes.prod()
-        evidence = _evidence(self.false_links(_SAFE_SIDE), leads, exposure)
+    def are_credible(self, threshold: float) -> np.ndarray:
+        """Return which links outdo the decoys clearly enough to be considered at all.
+
+        If they are far more numerous, all are. If it takes their lead in score to make the case,
+        only those in the lead are.
+        """
+        # Two asked records find the same pair twice. A large register's decoys are many, but that
+        # makes them no more exact about the small one.
+        exposure = min(self._tried @ (1 - self._asked / self._sizes / 2) / self._sizes.prod(), 1)
+        evidence = _evidence_of_numbers(self.false_links(_MARGIN_FOR_ANY), exposure)
         # A few records cannot give much evidence, and each link gives a bit. Half is enough.
-        attainable = np.log(2) * (min(self._sizes) - 0.5) / 2
-        return bool(evidence > min(np.log(_LEAST_EVIDENCE), attainable))
+        needed = min(np.log(_LEAST_EVIDENCE), np.log(2) * (min(self._sizes) - 0.5) / 2)
+        # The best of a sample of decoys falls short of the best that chance can do.
+        highest = max(threshold, *(side.highest() for side in self._decoys)) - np.log2(exposure)
+        leads = np.log(2) * (self._levels - highest).clip(0)
+        return (evidence > needed) | ((leads > 0) & (evidence + leads.sum() > needed))
 
 
 def checked_price(
@@ -212,14 +175,16 @@ def checked_price(
         chance = _Chance(pairs, scores, ranked[:offered], decoys)
         # Decoys that outnumber the links that they could explain are duplicates that were missed.
         doubtful = np.r_[0, np.cumsum(~is_near_copy[:offered])]
-        false = doubtful + np.minimum.accumulate(np.r_[0, chance.false_links()] - doubtful)
-        # True links less false ones, for each number of links, with a standard error to spare.
-        gains = np.arange(offered + 1) - 2 * (false + np.sqrt(false))
-        if not chance.shows_links(threshold):
-            count = int(np.argmax(np.where(np.r_[True, is_evident[:offered]], gains, -np.inf)))
-            notes = [_turned_down(offered - count, threshold)] * (count < offered)
-        else:
-            count = int(np.argmax(gains))
+        false = doubtful + np.minimum.accumulate(
+            np.r_[0, chance.false_links(_MARGIN_FOR_LAST)] - doubtful
+        )
+        # True links less false ones, for each number of links.
+        gains = np.arange(offered + 1) - 2 * (false + _MARGIN_FOR_LAST * np.sqrt(false))
+        is_credible = chance.are_credible(threshold)
+        may_end = np.r_[True, is_credible | is_evident[:offered]]
+        count = int(np.argmax(np.where(may_end, gains, -np.inf)))
+        if count < offered and not is_credible.any():
+            notes.append(_turned_down(offered - count, threshold))
     if count != np.count_nonzero(levels > threshold):
         # The price lies halfway from the last link to the next pair, within limits.
         last, following = np.r_[levels[0] + 2, levels, -np.inf][count : count + 2]

@@ -1,72 +1,20 @@
 """From fields to scored pairs and their price: shortlist, compare, weigh, check against chance."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from matchless.linkage.candidates import SHORTLIST, Index
-from matchless.linkage.chance import Decoys, Price, checked_price, mutual_best
+from matchless.linkage.candidates import Index
+from matchless.linkage.chance import Price, checked_price, mutual_best
 from matchless.linkage.comparisons import compare, crowding
+from matchless.linkage.decoys import OwnSearch, scored_decoys, search_own_register
 from matchless.linkage.fields import Field, Vocabulary
 from matchless.linkage.learned import FEWEST_LINKS, Towers
 from matchless.linkage.near_copies import NearCopies, entities_of
 from matchless.linkage.pairs import Pairs, sorted_union
-from matchless.linkage.tokens import TokenSets
 from matchless.linkage.weights import estimate_weights
 from matchless.runtime.run import Run
 from matchless.runtime.threads import serial_blas
-
-# This many records of each register search it for decoys. They show a rate of one in ten thousand.
-_MOST_ASKED = 10_000
-# If this share of them has a duplicate, it is worth a search for those of all the others.
-_MANY_DUPLICATES = 0.01
-# A few neighbours a record suffice to join all the duplicates of one entity.
-_NEIGHBOURS_FOR_DUPLICATES = 3
-# Records that are less likely to have a twin add up to under one coincidence.
-_LEAST_TWIN_CHANCE = 1 / _MOST_ASKED
-
-
-class _OwnSearch(NamedTuple):
-    """What the ``asked`` records found in their own register, as pairs of records."""
-
-    asked: np.ndarray
-    look_alikes: tuple[np.ndarray, np.ndarray]
-    duplicates: tuple[np.ndarray, np.ndarray]
-    twins: np.ndarray
-    twin_chances: np.ndarray
-
-
-def _twin_chances(vocabulary: Vocabulary, groups: np.ndarray, register: range) -> np.ndarray:
-    """Return the chance that each record has an equal one, if words combined independently.
-
-    Equal records of one register have been taken for copies, so no search finds these.
-    """
-    own = np.s_[register.start : register.stop]
-    logs = np.log(np.bincount(groups[own])[groups[own]])
-    for words in (words[own] for words in vocabulary.fields):
-        others = (TokenSets(words).counts - 1).clip(np.finfo(float).tiny)
-        logs += words @ np.log(others / len(register))
-    has_words = np.any([np.diff(words.indptr)[own] for words in vocabulary.fields], axis=0)
-    return -np.expm1(-np.exp(logs)) * has_words
-
-
-def _search_own_register(
-    index: Index, side: int, vocabulary: Vocabulary, groups: np.ndarray, near: NearCopies, run: Run
-) -> _OwnSearch:
-    register = index.registers[side]
-    everyone = np.arange(register.start, register.stop)
-    asked = np.sort(run.random().permutation(everyone)[:_MOST_ASKED])
-    first, second = look_alikes = index.within(asked, side, SHORTLIST)
-    same = near.among(first, second, len(asked) * len(register))
-    if len(asked) < len(register) and same.sum() >= _MANY_DUPLICATES * len(asked):
-        first, second = index.within(everyone, side, _NEIGHBOURS_FOR_DUPLICATES)
-        same = near.among(first, second, len(register) ** 2)
-    chances = _twin_chances(vocabulary, groups, register)[asked - register.start]
-    likely = chances > _LEAST_TWIN_CHANCE
-    return _OwnSearch(
-        asked, look_alikes, (first[same], second[same]), asked[likely], chances[likely]
-    )
 
 
 def _representatives(
@@ -82,16 +30,6 @@ def _representatives(
     return is_chosen & (entities[first] != entities[second])
 
 
-def _decoys(
-    search: _OwnSearch, entities: np.ndarray, scores: np.ndarray, twin_scores: np.ndarray
-) -> Decoys:
-    """Return one register's decoys. Pairs whose ``scores`` are −inf do not count."""
-    first, second = (entities[ends] for ends in search.look_alikes)
-    asked = np.unique(entities[search.asked])
-    askers = np.searchsorted(asked, first)
-    return Decoys(asked, askers, second, scores, twin_scores, search.twin_chances)
-
-
 def _shortlist(
     fields: Sequence[Field],
     vocabulary: Vocabulary,
@@ -100,13 +38,13 @@ def _shortlist(
     proposed: np.ndarray,
     n: int,
     run: Run,
-) -> tuple[Pairs, list[_OwnSearch]]:
+) -> tuple[Pairs, list[OwnSearch]]:
     """Return the candidate pairs, with the keys ``proposed``, and each register's own search."""
     index, m = Index(fields, vocabulary, n, groups, run), len(groups) - n
     run.stage("Searching", 0.35)
     keys = sorted_union(proposed, index.across())
     run.stage("Searching", 0.6)
-    own = [_search_own_register(index, side, vocabulary, groups, near, run) for side in (0, 1)]
+    own = [search_own_register(index, side, vocabulary, groups, near, run) for side in (0, 1)]
     return Pairs(keys // m, keys % m, n, m), own
 
 
@@ -174,7 +112,7 @@ def score_pairs(
     scores = weights.scores(comparisons, run)
     ends = np.cumsum([len(part[0]) for part in parts[:-1]])
     _, *within = np.split(np.where(stands | (first == second), scores, -np.inf), ends)
-    decoys = [_decoys(own[side], entities, *within[side::2]) for side in (0, 1)]
+    decoys = [scored_decoys(own[side], entities, *within[side::2]) for side in (0, 1)]
     best = mutual_best(distinct, scores[chosen])
     is_near_copy, is_equal = _evident(fields, near, is_serial, pairs.take(chosen[best]))
     price = checked_price(
