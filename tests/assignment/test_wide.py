@@ -83,6 +83,12 @@ def test_rough_bounds_give_way_to_finer_ones_and_then_to_scans(apart, lazily, ou
     assert outcomes == [lazily]
 
 
+def test_many_copies_are_merged_instead(outcomes):
+    x, y = np.random.default_rng(3).normal(size=(2, 200, D))
+    check(x, y[np.arange(200) % 5])
+    assert outcomes == [False]
+
+
 def test_few_costs_are_computed_exactly(outcomes, monkeypatch):
     counts, fill = [], VectorCost._fill
     monkeypatch.setattr(VectorCost, "_fill", lambda *a: counts.append(a[-1].size) or fill(*a))

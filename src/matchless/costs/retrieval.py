@@ -11,7 +11,8 @@ from matchless.runtime.errors import InputError
 from matchless.runtime.run import Run
 from matchless.runtime.types import Device, Matrix, Sparse
 
-_SPARE = 4  # A few more items than needed keep a rough bound clear of the last one.
+# A few more items than needed, and this part more, keep a rough bound clear of the last one.
+_SPARE, _SPARE_PART = 4, 16
 
 
 def top_k(
@@ -63,7 +64,8 @@ def top_k(
 
     with Run(threads, device) as run:
         # A list as long as k plus the excluded items always holds the answer.
-        for rows, length in batches(np.arange(n), doubled_to(k + hidden + _SPARE, 1), m):
+        needed = k + hidden + _SPARE + (k + hidden) // _SPARE_PART
+        for rows, length in batches(np.arange(n), doubled_to(needed, 1), m):
             if len(undecided := fill(rows, length, run, precise=False)):
                 fill(undecided, length, run, precise=True)
     return ids, scores

@@ -220,4 +220,5 @@ def _judge_bounds(
                 best, worst, size = min(best, value), max(worst, value), abs(costs[r, slot])
         depth = (worst - best) * SHALLOW if best < np.inf else 0.0
         if bounds[r] + 2 * tie + TIE * size < best + depth:
-            verdicts[r] = _TIED if depth <= tie and cols.shape[1] > 1 else _TOO_ROUGH
+            tied = best < np.inf and depth <= tie and cols.shape[1] > 1
+            verdicts[r] = _TIED if tied else _TOO_ROUGH

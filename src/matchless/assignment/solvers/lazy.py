@@ -7,12 +7,14 @@ An optimum that uses only exact entries is the true optimum, and its duals prove
 cost is below its entry.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from matchless.assignment.network import Network, Solution
+from matchless.costs.duplicates import first_equal_rows
 from matchless.costs.matrix import MatrixCost
 from matchless.costs.scaling import Scaling
 from matchless.costs.scans.tiles import TILE_ENTRIES
@@ -31,6 +33,8 @@ _MOST_ROUNDS = 4  # Two are the rule.
 _SHARE = 3 / 4
 # If more entries than this are nearly tight for each member, the bounds are too rough to be of use.
 _MOST_EXACT = 16
+# Copies are all tight together. A sample of so many times √n shows whether points have this many.
+_SAMPLE, _MANY_COPIES = 2, 6
 
 
 def is_wide(network: Network, run: Run) -> bool:
@@ -45,11 +49,22 @@ def is_wide(network: Network, run: Run) -> bool:
 
 
 def solve_lazily(network: Network, run: Run, search: Search) -> Solution | None:
-    """Solve a wide network by calling ``search`` on matrices, unless all bounds are too rough."""
+    """Solve a wide network by calling ``search`` on matrices, unless too many pairs tie."""
     cost = network.cost
     assert isinstance(cost, VectorCost)
+    if any(map(_has_many_copies, cost.geometry[:2])):
+        return None
     attempts = (_solve_from_bounds(network, cost, each, run, search) for each in cost.precisions())
     return next(filter(None, attempts), None)
+
+
+def _has_many_copies(points: np.ndarray) -> bool:
+    """Return whether a sample shows so many equal points that merging them is the better way."""
+    n = len(points)
+    count = min(_SAMPLE * math.isqrt(n), n)
+    sample = points[np.random.default_rng(0).choice(n, count, replace=False)]
+    sizes = np.bincount(first_equal_rows(sample))
+    return bool((sizes * (sizes - 1)).sum() * n > _MANY_COPIES * count**2)
 
 
 def _solve_from_bounds(
