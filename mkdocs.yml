@@ -107,6 +107,7 @@ nav:
   - Benchmarks:
       - benchmarks/index.md
       - benchmarks/assignment.md
+      - benchmarks/vectors.md
       - benchmarks/transport.md
       - benchmarks/hard-cases.md
       - benchmarks/small.md
