@@ -7,7 +7,11 @@ from benchmarks.race import Case, chosen, compare, parser
 
 def main(arguments):
     options = parser(__doc__)
-    options.add_argument("--peer", choices=peers.DENSE, help="race this one alone")
+    options.add_argument("--peers", metavar="NAMES", help="functions of peers.py, with commas")
     settings = options.parse_args(arguments)
-    rivals = {name: peer for name, peer in peers.DENSE.items() if settings.peer in (None, name)}
+    rivals = {
+        name: peer
+        for name, peer in peers.DENSE.items()
+        if not settings.peers or peer.__name__ in settings.peers.split(",")
+    }
     compare(chosen([Case(name, 10_000) for name in TAILS], settings), rivals, settings)

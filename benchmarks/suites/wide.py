@@ -38,12 +38,9 @@ def memory_ratio(case, data):
 
 
 def main(arguments):
-    options = parser(__doc__, repeats=5)
-    add = options.add_argument
-    add("--peers", default="SciPy,POT", help="their names, with commas (default: %(default)s)")
-    settings = options.parse_args(arguments)
+    settings = parser(__doc__, repeats=5).parse_args(arguments)
     cases = chosen([Case(name, n) for name, sizes in SIZES.items() for n in sizes], settings)
-    rivals = {name: partial(after_product, peers.DENSE[name]) for name in settings.peers.split(",")}
+    rivals = {name: partial(after_product, peers.DENSE[name]) for name in ("SciPy", "POT")}
     ratios = {case: memory_ratio(case, settings.data) for case in compare(cases, rivals, settings)}
     if ratios:
         worst = max(ratios, key=ratios.get)

@@ -1,6 +1,6 @@
 """The choice of methods for one feasible network. All are exact, so it affects only the time.
 
-    dense, or:  merge duplicates → (sort | warm start | multiscale) → auction → exact finish
+    dense, lazy, or:  merge duplicates → (sort | warm start | multiscale) → auction → exact finish
 
 The finish is by shortest paths where members have few partners each, and by the simplex where they
 have many, where there are minimum loads, and where the shortest paths stall. Many rows with few
