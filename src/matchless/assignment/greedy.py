@@ -67,7 +67,7 @@ def _time_for_greedy(problem: Problem, run: Run) -> float:
     """Return about how much longer than the grace a greedy matching takes, under a limit."""
     cost, (n, m), labels = problem.cost, problem.cost.shape, problem.constraints.labels
     pairs = n * m if labels is None else np.bincount(labels[1], minlength=n + m)[labels[0]].sum()
-    if run.seconds_left() == np.inf or pairs <= _QUICK_PAIRS or cost.storage == "sparse":
+    if run.seconds_left() == np.inf or pairs <= _QUICK_PAIRS or cost.is_sparse:
         return 0.0
     sample = cost.take(np.s_[:: max(n // _TRIAL_ROWS, 1)], np.s_[:: max(m // _TRIAL_COLS, 1)])
     rows, prices = np.arange(sample.shape[0]), np.zeros(sample.shape[1])

@@ -102,7 +102,7 @@ def _is_middling(network: Network) -> bool:
     if is_small(*network.shape) or size > _MIDDLING_ENTRIES:
         return False
     if cost.geometry is None:
-        return cost.storage == "dense"
+        return cost.is_matrix
     return cost.geometry.x.shape[1] > 1 and size * cost.geometry.x.shape[1] <= _MIDDLING_TERMS
 
 
@@ -229,7 +229,7 @@ def _auction(network: Network, prices: np.ndarray, run: Run) -> "CpuAuction | Gp
 def _dense_patience(network: Network, merged: Network, sample: Probe) -> float:
     """Return how often dense searches may read each row of a large matrix, or zero."""
     size = math.prod(network.shape)
-    if network.cost.storage != "dense" or size > min(
+    if not network.cost.is_matrix or size > min(
         _DENSE_ENTRIES, _DENSE_SHRINK * math.prod(merged.shape)
     ):
         return 0

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,8 @@ class Cost(ABC):
         shape: The numbers of rows and columns.
         forbids: Whether some pair may be forbidden.
         integral: Whether every cost is an integer that float64 holds exactly.
-        storage: Whether the costs are read from a dense or a sparse matrix, or are computed.
+        is_matrix: Whether the costs are read from a dense matrix.
+        is_sparse: Whether few pairs can matter, so that reading them all would be a waste.
         geometry: The points and the formula behind the costs, if they come from dense vectors.
         low_dimensional: Whether near rows share their columns, so that sorting in space pays.
         tile_width: The number of columns that ``block`` serves best at a time.
@@ -54,7 +55,8 @@ class Cost(ABC):
     shape: tuple[int, int]
     forbids = False
     integral = False
-    storage: Literal["dense", "sparse", "computed"] = "computed"
+    is_matrix = False
+    is_sparse = False
     geometry: Geometry | None = None
     low_dimensional = False
     tile_width = 1024

@@ -25,7 +25,7 @@ class MatrixCost(Cost):
         extent: The least and the greatest finite cost.
     """
 
-    storage = "dense"
+    is_matrix = True
 
     def __init__(self, matrix: np.ndarray, scaling: Scaling, extent: tuple[float, float]) -> None:
         self.matrix, self.scaling, self.extent, self.shape = matrix, scaling, extent, matrix.shape

@@ -16,7 +16,7 @@ class SparseCost(Cost):
     """CSR arrays with sorted, distinct columns in each row. A stored ``inf`` forbids too."""
 
     forbids = True
-    storage = "sparse"
+    is_sparse = True
 
     def __init__(self, indptr: np.ndarray, indices: np.ndarray, costs: np.ndarray, m: int) -> None:
         self.indptr, self.indices = np.asarray(indptr, np.int64), np.asarray(indices, np.int32)

@@ -10,7 +10,7 @@ class OffsetCost(Cost):
     """``cost[i, j] - row_offsets[i] - col_offsets[j]``. The scan takes the offsets as prices."""
 
     # Few pairs cost less than nothing, so the solver should not read them all to find equal rows.
-    storage = "sparse"
+    is_sparse = True
 
     def __init__(self, cost: Cost, row_offsets: np.ndarray, col_offsets: np.ndarray) -> None:
         self.cost, self.row_offsets, self.col_offsets = cost, row_offsets, col_offsets
@@ -61,7 +61,7 @@ class SurplusCost(Cost):
     """
 
     forbids = True
-    storage = "sparse"  # This keeps the solver from reading every pair to find equal rows.
+    is_sparse = True
 
     def __init__(self, cost: Cost, members: list[np.ndarray], levels: list[np.ndarray]) -> None:
         self.cost, self.members, self.levels = cost, members, levels

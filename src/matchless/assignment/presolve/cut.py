@@ -103,7 +103,7 @@ def listed_in_full(network: Network, run: Run) -> Network:
     One scan then serves the cut and both sides of it. A tree needs no such help.
     """
     cost, (n, m) = network.cost, network.shape
-    if not cost.forbids or cost.low_dimensional or cost.storage == "sparse":
+    if not cost.forbids or cost.low_dimensional or cost.is_sparse:
         return network
     prices, sample = np.zeros(m), np.arange(0, n, max(n // _SAMPLE_ROWS, 1))
     seen = _allowed(cost, sample, prices, min(_SAMPLE_LENGTH, m), run)[0]

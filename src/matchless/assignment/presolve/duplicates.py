@@ -130,7 +130,7 @@ def _points(cost: Cost) -> list[np.ndarray]:
 
 def _equals(cost: Cost, run: Run) -> list[np.ndarray]:
     """Return, for both sides, the first member with all the same costs, if enough have copies."""
-    if cost.storage == "sparse":
+    if cost.is_sparse:
         return []
     rows, cols = (first_equal_rows(sample) for sample in cost_samples(cost, _FINGERPRINT))
     every_row, every_col = np.arange(len(rows)), np.arange(len(cols))
