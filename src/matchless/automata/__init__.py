@@ -10,7 +10,8 @@ from matchless.automata.counts.hankel import Hankel
 from matchless.automata.fitting import fit
 from matchless.automata.learning import learn
 from matchless.automata.model.automaton import WeightedAutomaton
-from matchless.automata.model.sequences import SequenceModel
+from matchless.automata.model.sequences import Predictions, SequenceModel
+from matchless.automata.model.settings import Settings, Trial
 from matchless.automata.scores import pautomac_perplexity, spice_ndcg
 from matchless.automata.spectral.bases import Basis, select_basis
 from matchless.automata.spectral.recovery import recover
@@ -23,7 +24,10 @@ __all__ = [
     "UNKNOWN",
     "Basis",
     "Hankel",
+    "Predictions",
     "SequenceModel",
+    "Settings",
+    "Trial",
     "WeightedAutomaton",
     "fit",
     "learn",

@@ -174,25 +174,31 @@ def fit(
     """Fit one model with the given settings.
 
     Args:
-        sequences: Strings, or lists or arrays of tokens or integers.
-        states: The most states.
+        sequences: The sequences, as strings of characters, or as lists or arrays of tokens or
+            integers.
+        states: The number of states. There are fewer if the rank of the counts is lower.
         mode: ``"windowed"`` learns the counts of strings up to ``max_length`` and predicts from the
-            last ``max_length - 1`` symbols, as the paper does; it suits text. ``"untruncated"``
+            last ``max_length - 1`` symbols, as the paper does. It suits text. ``"untruncated"``
             takes its basis from strings under half that length and carries its state along the
-            whole sequence; it suits data from a small automaton or hidden Markov model.
-        max_length: The moment size. The default is 5 for a window, else set by the alphabet.
-        basis, basis_size: As in ``select_basis``. The default is ``"full"`` for a window, else
-            the 500 most frequent strings.
-        scaling, svd: As in ``recover``. The default scaling is 0.25 for a window, else 0.375.
-            A large windowed fit on the full basis takes ``"auto"`` to mean ``"fast"``.
+            whole sequence. It suits data from a small automaton or a hidden Markov model.
+        max_length: The moment size, which is the length of the longest substrings that are counted.
+            The default is 5 in the windowed mode, and otherwise depends on the alphabet.
+        basis: One of the methods of ``select_basis``. The default is ``"full"`` in the windowed
+            mode, and otherwise the 500 most frequent strings.
+        basis_size: The size of a basis whose method needs one.
+        scaling: Rows and columns of the Hankel matrix are weighted by (frequency + 5) ** -scaling.
+            The default is 0.25 in the windowed mode, and otherwise 0.375.
         taper: Whether to damp the weaker half of the states.
         validation: Sequences on which to fit the interpolation over context lengths. Without them
             the longest context is used alone, with 0.1% of uniform noise.
         counts: Whether a windowed model's interpolation takes in the counts themselves, beside the
             automaton's estimates of them. It has no effect without ``validation``.
         symbols: Symbols that belong to the alphabet even if they never occur.
-        seed: For random bases and the randomized decomposition.
-        threads: The most threads to use.
+        svd: The decomposition, which is ``"exact"``, ``"randomized"``, ``"fast"`` or ``"auto"``, as
+            ``recover`` describes. A large windowed fit on the full basis takes ``"auto"`` to mean
+            ``"fast"``.
+        seed: The seed of random bases and of the randomized decomposition.
+        threads: The most threads to use. The default is all cores.
 
     Example:
         >>> model = fit(["abab", "ab", "ababab"], states=10, max_length=3)

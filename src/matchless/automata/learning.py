@@ -171,16 +171,32 @@ def learn(
 ) -> SequenceModel:
     """Learn a model, choosing its mode, moment size, basis and states on held-out data.
 
-    Any setting of ``fit`` that is given here is kept fixed. ``model.trials`` lists what was tried.
+    A setting that you give is kept fixed. ``model.trials`` lists what was tried.
 
     Args:
-        sequences: Strings, or lists or arrays of tokens or integers.
+        sequences: The sequences, as strings of characters, or as lists or arrays of tokens or
+            integers.
         validation: The held-out sequences. By default a tenth of ``sequences`` is set aside, and
             the best setting is fitted again to all of them.
+        mode: ``"windowed"`` learns the counts of strings up to ``max_length`` and predicts from the
+            last ``max_length - 1`` symbols, as the paper does. It suits text. ``"untruncated"``
+            takes its basis from strings under half that length and carries its state along the
+            whole sequence. It suits data from a small automaton or a hidden Markov model. By
+            default both are tried.
+        max_length: The moment size, which is the length of the longest substrings that are counted.
+        basis: How the rows and columns of the Hankel matrix are chosen, as one of the methods of
+            ``select_basis``.
+        basis_size: The size of a basis whose method needs one.
+        scaling: Rows and columns of the Hankel matrix are weighted by (frequency + 5) ** -scaling.
+            The default is 0.25 in the windowed mode, and otherwise 0.375.
+        states: The number of states. There are fewer if the rank of the counts is lower.
         max_states: The most states to consider. Time grows with its square.
         counts: Whether a windowed model interpolates with the counts themselves.
+        symbols: Symbols that belong to the alphabet even if they never occur.
+        seed: The seed of the held-out split, of random bases and of the randomized decomposition.
+        threads: The most threads to use. The default is all cores.
         time_limit: Seconds after which nothing further is tried. The best is then still fitted.
-        progress: Whether to show a bar; by default only in a terminal.
+        progress: Whether to show a progress bar. By default it appears only in a terminal.
 
     Example:
         >>> model = learn(["ab" * n for n in range(1, 4)] * 50)

@@ -17,8 +17,13 @@ _PLACES = 5  # SPiCe scores the first five symbols of a ranking.
 def pautomac_perplexity(log_probabilities: ArrayLike, truth: ArrayLike) -> float:
     """Return 2 to the cross-entropy from ``truth``, with both normalised over the test strings.
 
-    >>> round(pautomac_perplexity(np.log([0.01, 0.01]), [0.5, 0.5]), 9)
-    2.0
+    Args:
+        log_probabilities: The model's natural logarithm of each test string's probability.
+        truth: The true probability of each test string.
+
+    Example:
+        >>> round(pautomac_perplexity(np.log([0.01, 0.01]), [0.5, 0.5]), 9)
+        2.0
     """
     logs = finite_array(log_probabilities, "log_probabilities", ndim=1)
     truth = finite_array(truth, "truth", ndim=1)
@@ -40,8 +45,9 @@ def spice_ndcg(
         targets: For each prefix, the best possible gain and each next symbol's probability.
             The end is −1.
 
-    >>> spice_ndcg([[4, 7, Marker.END]], [(1.0, {-1: 1.0})])
-    0.5
+    Example:
+        >>> spice_ndcg([[4, 7, Marker.END]], [(1.0, {-1: 1.0})])
+        0.5
     """
     if len(rankings) != len(targets) or not len(targets):
         raise InputError(f"there are {len(rankings)} prefixes but {len(targets)} targets.")

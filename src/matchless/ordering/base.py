@@ -48,6 +48,7 @@ class Ordering(nn.Module):
             nn.init.constant_(self.step_size, self._first_step_size)
 
     def extra_repr(self) -> str:
+        """Return the settings that ``print`` shows."""
         return f"features={self.features}, steps={self.steps}, shape={self.shape}"
 
     def _check(self, x: Tensor, mask: Tensor | None, values: Tensor | None = None) -> None:

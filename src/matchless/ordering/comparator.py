@@ -27,6 +27,11 @@ class Comparator(nn.Module):
     The first layer is applied to each element once, not to each pair, and the hidden units of the
     pairs are never stored. The last layer has no bias, which would cancel in f(a, b) − f(b, a).
 
+    Args:
+        features: The width of an element.
+        hidden: The width of the hidden layer.
+        axes: The number of outputs.
+
     Example:
         >>> Comparator(features=3, axes=2)(torch.rand(8, 5, 3), torch.rand(8, 4, 3)).shape
         torch.Size([8, 2, 5, 4])
@@ -39,7 +44,12 @@ class Comparator(nn.Module):
         self.output = WideLinear(hidden, whole_number(axes, "axes", least=1), bias=False)
 
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
-        """Map ``(batch, n, features)`` and ``(batch, m, features)`` to ``(batch, axes, n, m)``."""
+        """Return f of every pair of an element of ``a`` and one of ``b``, ``(batch, axes, n, m)``.
+
+        Args:
+            a: Sets of shape ``(batch, n, features)``.
+            b: Sets of shape ``(batch, m, features)``.
+        """
         a, b = widen(a), widen(b)
         of_a, of_b = like(self.hidden.weight, a).chunk(2, dim=1)
         with without_autocast(a):

@@ -48,7 +48,15 @@ class _FactoredOrdering(Ordering, ABC):
     def forward(
         self, x: Tensor, mask: Tensor | None = None, values: Tensor | None = None
     ) -> Tensor:
-        """Return each set softly ordered; the arguments are ``PermutationOptimization``'s."""
+        """Return each set softly ordered.
+
+        Args:
+            x: The sets, shape ``(batch, n, features)``.
+            mask: Shape ``(batch, n)``, True at real elements, wherever they stand. They fill the
+                first positions, and the rest of the output is zero.
+            values: What to move in place of ``x``, which then only decides the order. Its shape is
+                ``(batch, n, ...)``.
+        """
         self._check(x, mask, values)
         values = x if values is None else values
         if not values.numel():
@@ -67,7 +75,12 @@ class _FactoredOrdering(Ordering, ABC):
 
     @torch.no_grad()
     def order(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        """Return the element at each position, ``(batch, n)``, with masked elements last."""
+        """Return the element at each position, ``(batch, n)``, with masked elements last.
+
+        Args:
+            x: The sets, shape ``(batch, n, features)``.
+            mask: Shape ``(batch, n)``, True at real elements, wherever they stand.
+        """
         self._check(x, mask)
         if mask is None:
             mask = x.new_ones(x.shape[:2], dtype=torch.bool)

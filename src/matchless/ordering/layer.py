@@ -119,10 +119,11 @@ class PermutationOptimization(Ordering):
         """Return each set softly ordered.
 
         Args:
-            x: ``(batch, n, features)``.
-            mask: ``(batch, n)``, True at real elements, wherever they stand. They fill the first
-                positions, and the rest of the output is zero.
-            values: ``(batch, n, ...)``, to be moved in place of ``x``, which then only decides.
+            x: The sets, shape ``(batch, n, features)``.
+            mask: Shape ``(batch, n)``, True at real elements, wherever they stand. They fill the
+                first positions, and the rest of the output is zero.
+            values: What to move in place of ``x``, which then only decides the order. Its shape is
+                ``(batch, n, ...)``.
         """
         self._check(x, mask, values)
         values = x if values is None else values
@@ -132,17 +133,32 @@ class PermutationOptimization(Ordering):
             return (permutation.mT.to(rows.dtype) @ rows).to(values.dtype).reshape(values.shape)
 
     def permutation(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        """Return the weight of each element at each position, ``(batch, n, n)``."""
+        """Return the weight of each element at each position, ``(batch, n, n)``.
+
+        Args:
+            x: The sets, shape ``(batch, n, features)``.
+            mask: Shape ``(batch, n)``, True at real elements, wherever they stand.
+        """
         self._check(x, mask)
         return _blank(self._normalize(self._optimize(x, mask)), mask)
 
     def comparisons(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        """Return f − fᵀ, ``(batch, axes, n, n)``: negative where i belongs before j."""
+        """Return f − fᵀ, ``(batch, axes, n, n)``: negative where i belongs before j.
+
+        Args:
+            x: The sets, shape ``(batch, n, features)``.
+            mask: Shape ``(batch, n)``, True at real elements, wherever they stand.
+        """
         self._check(x, mask)
         return self._compare(_blank(x, mask), mask)
 
     def trace(self, x: Tensor, mask: Tensor | None = None) -> Trace:
-        """Return the comparisons, each step's permutation and the final logits."""
+        """Return the comparisons, each step's permutation and the final logits.
+
+        Args:
+            x: The sets, shape ``(batch, n, features)``.
+            mask: Shape ``(batch, n)``, True at real elements, wherever they stand.
+        """
         self._check(x, mask)
         comparisons = self._compare(_blank(x, mask), mask)
         history: list[Tensor] = []
@@ -160,8 +176,12 @@ class PermutationOptimization(Ordering):
         """Return the element at each position, ``(batch, n)``, with masked elements last.
 
         It is the exact best assignment on the logits, computed in float64 and without noise.
-        ``source="permutation"`` rounds the soft permutation instead, as the paper does; Sinkhorn's
-        unfinished rounds spoil that on long sequences.
+
+        Args:
+            x: The sets, shape ``(batch, n, features)``.
+            mask: Shape ``(batch, n)``, True at real elements, wherever they stand.
+            source: ``"permutation"`` rounds the soft permutation instead of the logits, as the
+                paper does. Sinkhorn's unfinished rounds spoil that on long sequences.
         """
         self._check(x, mask)
         one_of(source, "source", ("logits", "permutation"))
@@ -281,8 +301,17 @@ class PermutationOptimization(Ordering):
 class LinearAssignment(PermutationOptimization):
     """The paper's LinAssign baseline: Sinkhorn on a learned score for each element and position.
 
-    With ``noise=1, rounds=20`` it is the Gumbel-Sinkhorn of Mena et al. (2018). The arguments are
-    those of ``PermutationOptimization``.
+    With ``noise=1, rounds=20`` it is the Gumbel-Sinkhorn of Mena et al. (2018). It has the methods
+    of ``PermutationOptimization``.
+
+    Args:
+        features: The width of an element.
+        shape: The length of the sequence, or the sides of a lattice.
+        temperature: What the logits are divided by.
+        rounds: The number of Sinkhorn's rounds.
+        tolerance: In place of ``rounds``, run Sinkhorn until every row sum is this close to 1.
+        noise: The scale of Gumbel noise added to the logits in training mode.
+        clamp: The largest magnitude allowed to a logit.
     """
 
     def __init__(

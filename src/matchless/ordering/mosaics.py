@@ -15,12 +15,17 @@ _COMPARATOR_WIDTH, _STEPS = 64, 4  # The paper's, for every data set.
 
 
 def cut_tiles(images: Tensor, grid: int) -> Tensor:
-    """Cut ``(batch, channels, side, side)`` into ``(batch, grid², channels, tile, tile)``.
+    """Cut square images into tiles, shape ``(batch, grid², channels, tile, tile)``.
 
     The images are first enlarged to a multiple of ``grid``. Tiles come in row-major order.
 
-    >>> cut_tiles(torch.rand(2, 1, 28, 28), 3).shape
-    torch.Size([2, 9, 1, 10, 10])
+    Args:
+        images: The images, shape ``(batch, channels, side, side)``.
+        grid: The number of tiles along each side.
+
+    Example:
+        >>> cut_tiles(torch.rand(2, 1, 28, 28), 3).shape
+        torch.Size([2, 9, 1, 10, 10])
     """
     if images.ndim != 4 or images.shape[2] != images.shape[3]:
         raise InputError(
@@ -34,13 +39,22 @@ def cut_tiles(images: Tensor, grid: int) -> Tensor:
 
 
 def join_tiles(tiles: Tensor) -> Tensor:
-    """Lay tiles out as images again: the inverse of ``cut_tiles``."""
+    """Lay tiles out as images again: the inverse of ``cut_tiles``.
+
+    Args:
+        tiles: The tiles in row-major order, shape ``(batch, grid², channels, tile, tile)``.
+    """
     grid = round(tiles.shape[1] ** 0.5)
     return tiles.unflatten(1, (grid, grid)).permute(0, 3, 1, 4, 2, 5).flatten(4).flatten(2, 3)
 
 
 def arrange(tiles: Tensor, order: Tensor) -> Tensor:
-    """Return each image's tiles in its row of ``order``."""
+    """Return each image's tiles in its row of ``order``.
+
+    Args:
+        tiles: The tiles of each image, shape ``(batch, grid², ...)``.
+        order: The tile at each position, shape ``(batch, grid²)``.
+    """
     return tiles[torch.arange(len(tiles), device=tiles.device)[:, None], order]
 
 
@@ -78,26 +92,46 @@ class MosaicSolver(nn.Module):
         )
 
     def describe(self, tiles: Tensor) -> Tensor:
-        """Return the features that the layer compares, ``(batch, grid², features)``."""
+        """Return the features that the layer compares, ``(batch, grid², features)``.
+
+        Args:
+            tiles: The tiles of each picture, shape ``(batch, grid², channels, tile, tile)``.
+        """
         maps = self.convolution(tiles.flatten(0, 1).to(memory_format=torch.channels_last))
         pooled = nn.functional.max_pool2d(maps, 2).relu()
         return pooled.permute(0, 2, 3, 1).flatten(1).unflatten(0, tiles.shape[:2])
 
     def forward(self, tiles: Tensor) -> Tensor:
-        """Return the tiles softly arranged."""
+        """Return the tiles softly arranged.
+
+        Args:
+            tiles: The tiles of each picture, shape ``(batch, grid², channels, tile, tile)``.
+        """
         return self.layer(self.describe(tiles), values=tiles)
 
     @torch.no_grad()
     def order(self, tiles: Tensor) -> Tensor:
-        """Return the tile at each position, ``(batch, grid²)``."""
+        """Return the tile at each position, ``(batch, grid²)``.
+
+        Args:
+            tiles: The tiles of each picture, shape ``(batch, grid², channels, tile, tile)``.
+        """
         return self.layer.order(self.describe(tiles))
 
     def comparisons(self, tiles: Tensor) -> Tensor:
-        """Return ``(batch, 2, grid², grid²)``: above against below, then left against right."""
+        """Return ``(batch, 2, grid², grid²)``: above against below, then left against right.
+
+        Args:
+            tiles: The tiles of each picture, shape ``(batch, grid², channels, tile, tile)``.
+        """
         return self.layer.comparisons(self.describe(tiles))
 
     def reconstructions(self, tiles: Tensor) -> Tensor:
-        """Return the soft picture at the start and after each step, ``(batch, steps + 1, ...)``."""
+        """Return the soft picture at the start and after each step, ``(batch, steps + 1, ...)``.
+
+        Args:
+            tiles: The tiles of each picture, shape ``(batch, grid², channels, tile, tile)``.
+        """
         permutations = self.layer.trace(self.describe(tiles)).permutations
         moved = torch.einsum("btik,bicyx->btkcyx", permutations.to(tiles.dtype), tiles)
         return join_tiles(moved.flatten(0, 1)).unflatten(0, permutations.shape[:2])
@@ -107,6 +141,9 @@ class MosaicSolver(nn.Module):
         """Return how much each pixel of a tile moves the comparisons, ``(2, tile, tile)``.
 
         It is |∂ Σ|C| / ∂ pixel| for each axis, averaged over images, tiles and channels.
+
+        Args:
+            tiles: The tiles of each picture, shape ``(batch, grid², channels, tile, tile)``.
         """
         tiles = tiles.detach().requires_grad_()
         strengths = self.comparisons(tiles).abs().sum((0, 2, 3))
@@ -117,6 +154,11 @@ class MosaicSolver(nn.Module):
         """Return the gradient of C[i, j] for one image's ``tiles``, at tile i and negated at j.
 
         The shape is ``(2 axes, 2 tiles, channels, tile, tile)``.
+
+        Args:
+            tiles: The tiles of one picture, shape ``(grid², channels, tile, tile)``.
+            i: The first tile of the pair.
+            j: The second tile of the pair.
         """
         tiles = tiles.detach().requires_grad_()
         gradients = _gradients(self.comparisons(tiles[None])[0, :, i, j], tiles)

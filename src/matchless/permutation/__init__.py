@@ -11,10 +11,12 @@ from matchless.permutation.relaxed import (  # noqa: E402
     relaxed_assignment,
     relaxed_quadratic_assignment,
 )
+from matchless.permutation.sampled import SampledPermutation  # noqa: E402
 
 __all__ = [
     "LowRankPermutation",
     "Relaxation",
+    "SampledPermutation",
     "rank_for",
     "relaxed_assignment",
     "relaxed_quadratic_assignment",

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from matchless.tensors import attention
 from matchless.tensors.blocks import batch_shape, over_rows, row_blocks, take_rows
+
+FormName = Literal["relu", "softmax"]
+Nonlinearity = Callable[[Tensor], Tensor]
 
 _FLOOR = 1e-5  # The paper's: it keeps the logarithm finite below the threshold.
 
@@ -27,7 +31,7 @@ class Form:
     softmax: bool
     threshold: float
     scale: float | Tensor
-    nonlinearity: Callable[[Tensor], Tensor] | None
+    nonlinearity: Nonlinearity | None
 
     def scores(self, cosines: Tensor) -> Tensor:
         """Return the logits of the softmax form, or else the entries. Works entry by entry."""

@@ -33,10 +33,15 @@ def checked_threshold(threshold: float) -> float:
 def rank_for(n: int, threshold: float = 0.5) -> int:
     """Return the least rank known to hold every permutation of ``n`` things at a threshold.
 
-    >>> [rank_for(n) for n in (10, 100, 1_000, 10_000)]
-    [3, 7, 13, 19]
-    >>> rank_for(100, threshold=0.999)
-    2
+    Args:
+        n: The number of rows.
+        threshold: The cosine below which the ReLU form is zero. A higher one needs less rank.
+
+    Example:
+        >>> [rank_for(n) for n in (10, 100, 1_000, 10_000)]
+        [3, 7, 13, 19]
+        >>> rank_for(100, threshold=0.999)
+        2
     """
     n, threshold = whole_number(n, "n", least=1), checked_threshold(threshold)
     if n <= 2:

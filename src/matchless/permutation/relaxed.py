@@ -15,7 +15,8 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from matchless.assignment.api import assign, match
-from matchless.permutation.low_rank import LowRankPermutation, sum_penalty
+from matchless.permutation.factored import sum_penalty
+from matchless.permutation.low_rank import LowRankPermutation
 from matchless.runtime.checks import finite_array, real_number, whole_number
 from matchless.runtime.devices import choose_device
 from matchless.runtime.errors import InputError, Option
@@ -74,19 +75,21 @@ def relaxed_assignment(
     """Minimise ``⟨cost, P⟩`` plus the column penalty over low-rank ``P``, and round the result.
 
     Args:
-        cost: A square matrix, dense or SciPy sparse. A sparse one takes memory that grows with
-            its stored entries.
-        absent: Required for a sparse matrix: whether the entries that it lacks cost
-            ``"zero"``, as in the paper, or are ``"forbidden"``.
-        rank: Of the factors: by default 30 for a dense matrix and 20 for a sparse one.
-        max_steps: Of Adam. The paper takes 50,000 (dense) or 10,000 (sparse) at a rate of 0.001.
-        learning_rate: Of Adam.
-        seed: Of the factors and the samples.
-        device: ``"cpu"`` or ``"cuda"``.
-        threads: The most threads to use.
-        time_limit: Seconds for the descent, whose schedules speed up to end in time. The
-            rounding and the exact optimum come after that.
-        progress: ``None`` shows a bar only in a terminal.
+        cost: A square matrix, dense or SciPy sparse. A sparse one takes memory that grows with its
+            stored entries.
+        absent: What the entries that a sparse matrix lacks mean. They cost ``"zero"``, as in the
+            paper, or are ``"forbidden"``. It is required for a sparse matrix.
+        rank: The width of the factors. The default is 30 for a dense matrix and 20 for a sparse
+            one.
+        max_steps: The number of Adam's steps. The paper takes 50,000 (dense) or 10,000 (sparse) at
+            a learning rate of 0.001.
+        learning_rate: Adam's learning rate.
+        seed: The seed of the factors and of the sampled entries.
+        device: ``"cpu"`` or ``"cuda"``. The default is the device of the input.
+        threads: The most threads to use. The default is all cores.
+        time_limit: Seconds for the descent, whose schedules speed up to end in time. The rounding
+            and the exact optimum take extra time.
+        progress: Whether to show a progress bar. By default it appears only in a terminal.
     """
     with (
         Run(threads, choose_device(device, cost), time_limit, progress, seed=seed) as run,
@@ -125,8 +128,20 @@ def relaxed_quadratic_assignment(
 ) -> Relaxation:
     """Minimise ``⟨flow, P distance Pᵀ⟩`` along a path from a convex to a concave relaxation.
 
-    ``optimum`` is the best known total, to report the gap against. The default ``rank`` is
-    ``n - 1``. The other arguments are those of ``relaxed_assignment``, with the paper's values.
+    The defaults are the paper's values.
+
+    Args:
+        flow: The flow between ``n`` items, a dense matrix of shape ``(n, n)``.
+        distance: The distance between ``n`` places, of the same shape.
+        optimum: The best known total, which the result's ``gap`` is measured against.
+        rank: The width of the factors. The default is ``n - 1``.
+        max_steps: The number of Adam's steps.
+        learning_rate: Adam's learning rate.
+        seed: The seed of the factors.
+        device: ``"cpu"`` or ``"cuda"``. The default is the device of the input.
+        threads: The most threads to use. The default is all cores.
+        time_limit: Seconds for the descent, whose schedule speeds up to end in time.
+        progress: Whether to show a progress bar. By default it appears only in a terminal.
     """
     device = choose_device(device, flow, distance)
     flow, distance = _square(flow, "flow"), _square(distance, "distance")

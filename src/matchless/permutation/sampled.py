@@ -14,9 +14,6 @@ class SampledPermutation(Operator):
 
     The rows are put on a ring in random order, and each takes the matches of the rows at ``k``
     random distances from it. So every column, like every row, is drawn exactly ``k + 1`` times.
-
-    Attributes:
-        columns: The columns drawn, shape ``(..., n, k + 1)``. The first is the match.
     """
 
     def __init__(
@@ -45,6 +42,7 @@ class SampledPermutation(Operator):
 
     @property
     def columns(self) -> Tensor:
+        """The columns drawn, shape ``(..., n, k + 1)``. The first is the match."""
         return self._matches[..., self._others]
 
     @property

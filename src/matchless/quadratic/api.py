@@ -80,22 +80,24 @@ def quadratic_assignment(
     Any other problem takes O(m²) for each thread.
 
     Args:
-        flow: Between ``n`` items, shape ``(n, n)``, dense or SciPy sparse. It may be asymmetric
-            and have a diagonal.
-        distance: Between ``m >= n`` places, shape ``(m, m)``, likewise.
-        linear: The cost of each item in each place, shape ``(n, m)``.
-        fixed: Placements to keep: ``{item: place}``, or a sequence of such pairs.
-        maximize: Seek the greatest total. With two adjacency matrices, this matches graphs.
+        flow: The flow between ``n`` items, shape ``(n, n)``, dense or SciPy sparse. It may be
+            asymmetric and have a diagonal.
+        distance: The distance between ``m >= n`` places, shape ``(m, m)``, in the same forms.
+        linear: A further cost for each item in each place, shape ``(n, m)``.
+        fixed: Placements to keep, as ``{item: place}`` or as a sequence of such pairs.
+        maximize: Whether to seek the greatest total. With two adjacency matrices, this matches
+            graphs.
         start: A place for each item, to improve on. The result is never worse.
         target: A total that is good enough to stop at.
-        time_limit: Seconds to search for, compiling apart. ``inf`` is the same as none.
-        max_steps: A budget of steps. With no time limit, the result depends on the seed but not
-            on the threads or the speed of the machine.
-        seed: Of the random choices.
-        threads: The most threads to use, by default all cores.
-        progress: ``None`` shows a bar only in a terminal.
-        distributed: Let each rank of ``torch.distributed`` search with seeds of its own, and give
-            all of them the best layout. They must all make the same call.
+        time_limit: How many seconds to search for, not counting compilation. ``inf`` means no
+            limit.
+        max_steps: How many steps to take. Without a time limit, the result then depends on the
+            seed, but not on the threads or the speed of the machine.
+        seed: The seed of the random choices.
+        threads: The most threads to use. The default is all cores.
+        progress: Whether to show a progress bar. By default it appears only in a terminal.
+        distributed: Whether each rank of ``torch.distributed`` searches with seeds of its own. All
+            must make the same call, and all get the best layout.
 
     Example:
         >>> flow = [[0, 9, 0], [9, 0, 1], [0, 1, 0]]
@@ -136,8 +138,16 @@ def layout_total(
 ) -> float:
     """Return the objective of a layout, as an exact ``int`` if every input holds integers.
 
-    >>> layout_total([[0, 2**40], [0, 0]], [[0, 1], [2**40, 0]], [1, 0]) == 2**80
-    True
+    Args:
+        flow: The flow between ``n`` items, shape ``(n, n)``, dense or SciPy sparse. It may be
+            asymmetric and have a diagonal.
+        distance: The distance between ``m >= n`` places, shape ``(m, m)``, in the same forms.
+        permutation: The place of each item. No two items may share one.
+        linear: A further cost for each item in each place, shape ``(n, m)``.
+
+    Example:
+        >>> layout_total([[0, 2**40], [0, 0]], [[0, 1], [2**40, 0]], [1, 0]) == 2**80
+        True
     """
     matrices = Matrices.check(flow, distance, linear)
     n, m = matrices.shape

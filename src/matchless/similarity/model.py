@@ -54,9 +54,51 @@ Histories: TypeAlias = Sparse | Sequence[Iterable[Id] | Mapping[Id, float]]
 class TwoTower(Options):
     """A similarity between rows and columns, learned from observed pairs against all the others.
 
-    A pair's score is the inner product of two embeddings. Training minimises the loss over all
-    m × n pairs exactly, in time and memory that grow with the observed pairs and with m + n. The
-    arguments are described under ``Options``, and none is needed.
+    A pair's score is the inner product of two embeddings. Training minimises the loss over all m ×
+    n pairs exactly, in time and memory that grow with the observed pairs and with m + n. No
+    argument is needed, since each ``None`` is chosen for you.
+
+    Args:
+        dimension: The length of an embedding. It is searched for with linear towers, and is
+            otherwise 64 or the length that a module returns.
+        row_tower: What embeds a row: ``IdTable()``, ``Linear()``, ``MLP()`` or a
+            ``torch.nn.Module``, of which a copy is trained. The default is ``Linear()`` with
+            features, and ``IdTable()`` without.
+        col_tower: What embeds a column, from the same choices. To share weights, give both sides
+            the same module.
+        loss: ``"squared"``, which is the default for linear towers, or ``"logistic"``.
+        values: What the values of the pairs are. Of ``"ratings"``, those above the middle of the
+            scale are likes. ``"counts"`` are confidences. Of ``"signs"``, every positive value is
+            an equal like. By default their heading decides, or else their distribution.
+        graded: Whether to fit the values of the pairs themselves, under the squared loss.
+        omega: The weight of an unobserved pair, where a plain like has weight one.
+        regularization: λ in the penalty ½λ‖θ‖². The loss is a sum over pairs, not a mean. If this
+            and ``omega`` are both given, nothing is searched for, and validation only decides when
+            to stop.
+        popularity: The unobserved pairs of a column with c observed ones weigh in proportion to (1
+            + c) to this power.
+        popularity_boost: After training, the vector of a column with c pairs is multiplied by (1 +
+            c) to this power. Above 0 it favours popular columns, and below 0 rare ones.
+        frequency_scaling: The id vector of a row or column with c pairs is penalised in proportion
+            to (1 + c) to this power.
+        feature_scale: What a built-in tower multiplies its features by. A higher value lets it rely
+            more on them and less on ids.
+        optimizer: ``"newton"``, ``"alternating"``, ``"gd"``, ``"sampling"``, ``"sogram"``, or an
+            instance of their classes. The default is alternating least squares where that applies,
+            and otherwise Newton's method.
+        max_steps: The most steps of any one training run.
+        time_limit: Seconds for the whole fit. It is checked between steps.
+        seed: The seed of the starting point and of the validation split.
+        device: ``"cpu"`` or ``"cuda"``.
+        host_cache: On a GPU, whether to keep parameters, embeddings and pairs in host memory and
+            run only the towers on the device. By default that happens only if they would not fit.
+        chunk_size: How many rows or columns a tower takes at once. It changes the memory that is
+            needed, and the rounding.
+        dtype: ``"float32"`` or ``"float64"``.
+        threads: The most threads to use. The default is all cores.
+        distributed: Whether the ranks of ``torch.distributed`` share the fit. Each must then call
+            ``fit`` with the same arguments.
+        progress: Whether to show a progress bar. By default it appears only in a terminal.
 
     Example:
         >>> liked = [("ann", "tea"), ("ann", "jam"), ("bo", "tea"), ("cy", "oil")]
@@ -86,14 +128,14 @@ class TwoTower(Options):
             interactions: A SciPy sparse matrix, or a table of raw ids: a file, a data frame, a
                 dictionary or tuple of columns, or a list of pairs. The values may be ratings,
                 counts or signs, and ``feedback`` says how they were read. Zero is no pair.
-            columns: The table's columns of row ids, column ids and, if any, values. By default the
-                first two, and one called value, label, rating or the like.
+            columns: The table's columns of row ids, column ids and, if any, values. By default
+                they are recognised by their headings, or else the first two are the ids.
             row_features: A table with a column of ids, or ``(ids, matrix)``, or with a sparse
                 ``interactions`` just a matrix. Ids that have no pair become part of the model.
-            col_features: Likewise.
+            col_features: The columns' features, in the same forms.
             row_weights: Each row's factor in the weight of its unobserved pairs: an array, or a
                 dictionary by id whose default is one.
-            col_weights: Likewise.
+            col_weights: Each column's factor, in the same forms.
             imputed: The label of unobserved pairs: a number, or two arrays of shapes ``(m, r)`` and
                 ``(n, r)`` whose product gives them. By default 0, or -1 under the logistic loss.
             validation: The share of pairs to hold back while choosing, or other pairs to choose by.
@@ -189,10 +231,10 @@ class TwoTower(Options):
         among text ids. Scores are streamed: no rows × columns matrix is made.
 
         Args:
-            rows: Row ids.
-            k: How many columns.
-            allowed: The only column ids to choose from.
-            exclude_seen: Leave out each row's training pairs.
+            rows: One row id or several. The default is every row.
+            k: How many columns to return for each.
+            allowed: The only column ids to choose from. The default is all.
+            exclude_seen: Whether to leave out each row's training pairs.
         """
         fitted = self._fitted
         chosen = slice(None) if rows is None else fitted.rows.ids.positions(rows, "rows")
@@ -207,7 +249,18 @@ class TwoTower(Options):
         features: Features | None = None,
         allowed: IdList | None = None,
     ) -> Ranking:
-        """Like ``recommend``, for rows that training never saw. See ``fold_in`` for the inputs."""
+        """Return the best columns and their scores for rows that training never saw.
+
+        Give the rows' histories, their features or both. The result is laid out as that of
+        ``recommend``, and leaves out the columns in a row's history.
+
+        Args:
+            histories: For each new row, a list of column ids or a dictionary of id: value. It may
+                also be a sparse matrix with a column for each of ``col_ids``.
+            k: How many columns to return for each.
+            features: The new rows' features, if the model has row features.
+            allowed: The only column ids to choose from. The default is all.
+        """
         if histories is None:
             if features is None:
                 raise InputError("give the new rows' histories, their features or both.")
@@ -216,7 +269,13 @@ class TwoTower(Options):
         return self._named(*self._rank(self._fold_in(pairs, features), k, allowed, pairs != 0))
 
     def similar(self, cols: IdList, k: int = 10, *, allowed: IdList | None = None) -> Ranking:
-        """Return the other columns nearest to each of ``cols``, and their cosines."""
+        """Return the other columns nearest to each of ``cols``, and their cosines.
+
+        Args:
+            cols: One column id or several.
+            k: How many columns to return for each.
+            allowed: The only column ids to choose from. The default is all.
+        """
         side = self._fitted.cols
         chosen = side.ids.positions(cols, "cols")
         pattern = (np.ones(len(chosen), bool), chosen, np.arange(len(chosen) + 1))
@@ -225,11 +284,19 @@ class TwoTower(Options):
         return self._named(*self._rank(queries, k, allowed, itself, side.directions))
 
     def embed_rows(self, features: Features) -> np.ndarray:
-        """Return embeddings of new rows from features alone: a table or a matrix, as in ``fit``."""
+        """Return the embeddings of new rows from their features alone.
+
+        Args:
+            features: A table or a matrix with the columns of the ``row_features`` trained on.
+        """
         return self._fitted.rows.embed(features)
 
     def embed_cols(self, features: Features) -> np.ndarray:
-        """Return embeddings of new columns from features alone."""
+        """Return the embeddings of new columns from their features alone.
+
+        Args:
+            features: A table or a matrix with the columns of the ``col_features`` trained on.
+        """
         return self._fitted.cols.embed(features)
 
     def fold_in(self, histories: Histories, *, features: Features | None = None) -> np.ndarray:
@@ -256,7 +323,8 @@ class TwoTower(Options):
         Args:
             test: Held-out pairs, in any form that ``fit`` takes. Only likes count.
             k: The length of each list.
-            columns: As in ``fit``. By default the columns trained on, if the table has them.
+            columns: The table's columns of row ids, column ids and, if any, values. The default is
+                the columns that were trained on, if the table has them.
             exclude: More pairs to leave out of the lists, such as those of a validation set.
             allowed: The only column ids to rank. Test pairs outside them are ignored.
         """
@@ -285,7 +353,11 @@ class TwoTower(Options):
         return replace(scores, unknown_rows=int(unknown.sum()), seen_pairs=wanted.nnz - new.nnz)
 
     def save(self, path: FilePath) -> None:
-        """Write the model atomically. With ``distributed=True`` only rank 0 writes."""
+        """Write the model atomically. With ``distributed=True`` only rank 0 writes.
+
+        Args:
+            path: The file to write.
+        """
         if not self.distributed or rank_and_size()[0] == 0:
             save_fitted(path, self._fitted, self)
 
@@ -299,9 +371,17 @@ class TwoTower(Options):
         device: Device = None,
         threads: int | None = None,
     ) -> Self:
-        """Read a saved model, which then ranks on ``device`` with at most ``threads``.
+        """Read a saved model.
 
-        No code is saved: to embed with a module again, pass a new one as its tower.
+        The file holds no code. If a tower was a module of your own, pass a new one of the same
+        build to embed new rows or columns with it. Ranking known ones needs no module.
+
+        Args:
+            path: A file that ``save`` wrote.
+            row_tower: A module to load the row tower's weights into. It is copied.
+            col_tower: A module to load the column tower's weights into. It is copied.
+            device: Where the model ranks, ``"cpu"`` or ``"cuda"``.
+            threads: The most threads to use. The default is all cores.
         """
         fitted, options = load_fitted(path, {"row": row_tower, "col": col_tower})
         model = cls(**options, device=device, threads=threads)

@@ -30,44 +30,7 @@ _MOST_DIMENSIONS = 8192
 
 @dataclass(eq=False)
 class Options:
-    """The arguments of ``TwoTower``. Each ``None`` is chosen for you.
-
-    Attributes:
-        dimension: The length of an embedding. It is searched for with linear towers, and is
-            otherwise 64 or what a module returns.
-        row_tower: ``IdTable()``, ``Linear()``, ``MLP()`` or a ``torch.nn.Module``, of which a copy
-            is trained. By default ``Linear()`` with features, and ``IdTable()`` without.
-        col_tower: Likewise. To share weights, give both sides the same module.
-        loss: ``"squared"``, the default for linear towers, or ``"logistic"``.
-        values: What the pairs' values are: ``"ratings"``, of which those above the middle of the
-            scale are likes; ``"counts"``, which are confidences; or ``"signs"``. By default their
-            heading decides, or else their distribution.
-        graded: Fit the pairs' values themselves, under the squared loss.
-        omega: The weight of an unobserved pair, where a plain like has weight one.
-        regularization: λ in ½λ‖θ‖². The loss is a sum over pairs, not a mean. If this and ``omega``
-            are both given, nothing is searched for, and validation only decides when to stop.
-        popularity: Unobserved pairs of a column with c observed ones weigh in proportion to
-            (1 + c) to this power.
-        popularity_boost: After training, the vector of a column with c pairs is multiplied by
-            (1 + c) to this power. Above 0 it favours popular columns, and below 0 rare ones.
-        frequency_scaling: The id vector of an entity with c pairs is penalised in proportion to
-            (1 + c) to this power.
-        feature_scale: How freely a built-in tower uses its features, against its ids.
-        optimizer: ``"newton"``, ``"alternating"``, ``"gd"``, ``"sampling"``, ``"sogram"``, or an
-            instance of their classes. By default alternating where it applies, and else Newton.
-        max_steps: The most steps of any one run.
-        time_limit: Seconds for the whole fit. It is checked between steps.
-        seed: Decides the starting point and the validation split.
-        device: ``"cpu"`` or ``"cuda"``.
-        host_cache: On a GPU, keep parameters, embeddings and pairs in host memory and run only the
-            towers on the device. By default, only if they would not fit.
-        chunk_size: How many entities a tower takes at once. It changes memory, not results.
-        dtype: ``"float32"`` or ``"float64"``.
-        threads: How many CPU threads to use.
-        distributed: Whether the ranks of ``torch.distributed`` share the fit. Each must then call
-            ``fit`` with the same arguments.
-        progress: Whether to show a bar; by default only in a terminal.
-    """
+    """The arguments of ``TwoTower``, whose docstring describes them, and their checks."""
 
     dimension: int | None = None
     _: KW_ONLY

@@ -88,7 +88,14 @@ class Hankel:
     def from_corpus(
         cls, alphabet: Alphabet, corpus: Corpus, max_length: int, samples: float
     ) -> Self:
-        """Count the substrings of sequences that are already coded."""
+        """Count the substrings of sequences that are already coded.
+
+        Args:
+            alphabet: The symbols that the codes stand for.
+            corpus: The coded sequences, with their markers if they are to have any.
+            max_length: The moment size.
+            samples: The number of sequences that the counts are divided by.
+        """
         strings, ends = find_substrings(corpus, max_length)
         counts = strings.sum_along(strings.link, np.bincount(ends, minlength=len(strings)))
         return cls(alphabet, strings, counts / samples, max_length, samples)
@@ -101,12 +108,15 @@ class Hankel:
         | Iterable[tuple[Sequence[Symbol], float]],
         max_length: int | None = None,
     ) -> Self:
-        """Take f from ``{sequence: value}``, or from such pairs, where repeats add up.
+        """Take f from a table of its values. It is zero on all other strings.
 
-        f is zero on all other strings, and on those longer than ``max_length`` if it is given.
+        Args:
+            table: ``{sequence: value}``, or such pairs, where repeats add up.
+            max_length: Longer strings are left out. By default none is.
 
-        >>> Hankel.from_table(dict.fromkeys(["", "aab", "b", "bb", "c", "ca", "cb"], 1)).shape
-        (9, 9)
+        Example:
+            >>> Hankel.from_table(dict.fromkeys(["", "aab", "b", "bb", "c", "ca", "cb"], 1)).shape
+            (9, 9)
         """
         pairs: list[Any] = list(table.items() if isinstance(table, Mapping) else table)
         alphabet, corpus = Alphabet.read([sequence for sequence, _ in pairs])
@@ -147,6 +157,7 @@ class Hankel:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
         return len(self.prefixes), len(self.suffixes)
 
     @property
@@ -155,11 +166,23 @@ class Hankel:
         return max(self.shape)
 
     def cuts(self, prefixes: np.ndarray, suffixes: np.ndarray, chained: bool = False) -> Cuts:
-        """Return the graph that joins a prefix to a suffix where f of the two is not zero."""
+        """Return the graph that joins a prefix to a suffix where f of the two is not zero.
+
+        Args:
+            prefixes: The distinct string numbers of the rows.
+            suffixes: The distinct string numbers of the columns.
+            chained: Whether to link each cut of a string to its earlier one, which the matching
+                with shifted pairs needs.
+        """
         return find_cuts(self.strings, self._support, prefixes, suffixes, chained)
 
     def block(self, prefixes: np.ndarray, suffixes: np.ndarray) -> sparse.csr_array:
-        """Return H[prefixes, suffixes], for distinct string numbers."""
+        """Return the block H[prefixes, suffixes] as a sparse matrix.
+
+        Args:
+            prefixes: The distinct string numbers of the rows.
+            suffixes: The distinct string numbers of the columns.
+        """
         cuts = self.cuts(prefixes, suffixes)
         indptr = cuts.indptr.astype(sparse.get_index_dtype(maxval=len(cuts.indices)))
         parts = (self.values[cuts.sources], cuts.indices, indptr)
@@ -179,11 +202,18 @@ class Hankel:
         """Return the rank of the block that ``basis`` selects, or of the whole matrix.
 
         Rows and columns are balanced first. In a large block, pivots under 1e-10 count as zero.
+
+        Args:
+            basis: The prefixes and suffixes, as ``select_basis`` returns them.
         """
         return numeric_rank(self.matrix if basis is None else self.block(*basis))
 
     def spell(self, numbers: Iterable[int]) -> list[str] | list[list[Symbol | Marker]]:
-        """Return the strings with these numbers."""
+        """Return the strings with these numbers.
+
+        Args:
+            numbers: String numbers, such as one side of a ``Basis``.
+        """
         return [self.alphabet.decode(self.strings.spell(number)) for number in numbers]
 
     def __repr__(self) -> str:

@@ -24,8 +24,15 @@ _KIND = "weighted automaton"
 class WeightedAutomaton:
     """The function f(x) = initialᵀ A_x₁ ⋯ A_xₜ final. Weights may be negative.
 
-    After a spectral fit, ``singular_values`` holds the strength of each state, in falling order.
-    ``state_names``, if there are any, label the states in a drawing.
+    ``recover``, ``from_operators`` and ``load`` make one.
+
+    Attributes:
+        alphabet: The symbols.
+        initial: The weight of starting in each state.
+        operators: The matrix of each symbol, in factored form. ``operator`` returns one.
+        final: The weight of ending in each state.
+        singular_values: After a spectral fit, the strength of each state, in falling order.
+        state_names: The labels of the states in a drawing, if there are any.
 
     Example:
         >>> count_a = WeightedAutomaton.from_operators(
@@ -49,7 +56,13 @@ class WeightedAutomaton:
         operators: Mapping[str, ArrayLike] | Mapping[int, ArrayLike],
         final: ArrayLike,
     ) -> Self:
-        """Build an automaton from two vectors and a square matrix for each symbol."""
+        """Build an automaton from two vectors and a square matrix for each symbol.
+
+        Args:
+            initial: The weight of starting in each state.
+            operators: For each symbol, the weights of going from each state to each state.
+            final: The weight of ending in each state.
+        """
         initial = finite_array(initial, "initial", ndim=1).astype(np.float64)
         final = finite_array(final, "final", ndim=1).astype(np.float64)
         n = len(initial)
@@ -67,15 +80,27 @@ class WeightedAutomaton:
 
     @property
     def states(self) -> int:
+        """The number of states."""
         return len(self.initial)
 
     def operator(self, symbol: Symbol | Marker) -> np.ndarray:
-        """Return the matrix of one symbol or marker. It is zero for an unknown symbol."""
+        """Return the matrix of one symbol or marker. It is zero for an unknown symbol.
+
+        Args:
+            symbol: A symbol, ``START`` or ``END``.
+        """
         code = self.alphabet.code_of.get(symbol, self.alphabet.unknown)
         return self.operators.dense(code).copy()
 
     def weight(self, sequences: Sequences, *, start: bool = False, end: bool = False) -> np.ndarray:
-        """Return f of each sequence, with the ``start`` and ``end`` markers added if asked."""
+        """Return f of each sequence.
+
+        Args:
+            sequences: The sequences, as strings of characters, or as lists or arrays of tokens or
+                integers.
+            start: Whether to put the ``START`` marker before each.
+            end: Whether to put the ``END`` marker after each.
+        """
         alphabet = self.alphabet
         corpus = alphabet.encode(sequences)
         corpus = corpus.wrapped(alphabet.start if start else None, alphabet.end if end else None)
@@ -85,7 +110,11 @@ class WeightedAutomaton:
         return vectors @ self.final
 
     def truncate(self, states: int) -> Self:
-        """Keep the first ``states``. For a spectral fit, that is the fit with fewer states."""
+        """Keep the first ``states``. For a spectral fit, that is the fit with fewer states.
+
+        Args:
+            states: How many states to keep.
+        """
         n = whole_number(states, "states", least=1)
         values = None if self.singular_values is None else self.singular_values[:n]
         parts = (self.initial[:n], self.operators.leading(n), self.final[:n])
@@ -105,7 +134,11 @@ class WeightedAutomaton:
     def convert(self, source: str, target: str) -> Self:
         """Turn an automaton of one statistic into one of another, for data without markers.
 
-        Both are ``"string"``, ``"prefix"`` or ``"substring"`` (Balle et al., 2014).
+        The formulas are those of Balle et al. (2014).
+
+        Args:
+            source: What this automaton computes: ``"string"``, ``"prefix"`` or ``"substring"``.
+            target: What the result is to compute, from the same three.
         """
         if source not in STATISTICS or target not in STATISTICS:
             raise InputError(f"statistics are {STATISTICS}, not {source!r} and {target!r}.")
@@ -122,7 +155,12 @@ class WeightedAutomaton:
         return replace(self, initial=initial, final=final)
 
     def to_dot(self, *, max_states: int = 30, max_arcs: int = 150) -> str:
-        """Return Graphviz text that draws the first states and their heaviest arcs."""
+        """Return Graphviz text that draws the first states and their heaviest arcs.
+
+        Args:
+            max_states: How many of the first states to draw.
+            max_arcs: How many of their heaviest arcs to draw.
+        """
         shown = self.truncate(max_states)
         parts = (shown.alphabet, shown.initial, shown.operators, shown.final, shown.state_names)
         return export.to_dot(*parts, self.states, whole_number(max_arcs, "max_arcs"))
@@ -150,7 +188,12 @@ class WeightedAutomaton:
 
     @classmethod
     def unpack(cls, arrays: Mapping[str, np.ndarray], settings: Mapping[str, Any]) -> Self:
-        """Undo ``pack``."""
+        """Return the automaton that ``pack`` took apart.
+
+        Args:
+            arrays: The first result of ``pack``.
+            settings: Its second result.
+        """
         left, rows = arrays["left"], arrays["rows"]
         right = arrays.get("right", left)
         parts = (arrays["data"], arrays["indices"], arrays["indptr"])
@@ -161,10 +204,20 @@ class WeightedAutomaton:
         return cls(alphabet, arrays["initial"], operators, arrays["final"], values, names)
 
     def save(self, path: FilePath) -> None:
+        """Write the automaton atomically.
+
+        Args:
+            path: The file to write.
+        """
         save_model(path, _KIND, *self.pack())
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
+        """Read a saved automaton.
+
+        Args:
+            path: A file that ``save`` wrote.
+        """
         return cls.unpack(*load_model(path, _KIND))
 
     def __repr__(self) -> str:

@@ -23,7 +23,12 @@ _KIND = "sequence model"
 
 
 class Predictions(NamedTuple):
-    """The likeliest next symbols after each prefix, best first, and their probabilities."""
+    """The likeliest continuations of some prefixes.
+
+    Attributes:
+        symbols: For each prefix, the next symbols or ``END``, best first.
+        probabilities: Their probabilities, with a row for each prefix.
+    """
 
     symbols: list[list[Symbol | Marker]]
     probabilities: np.ndarray
@@ -52,6 +57,7 @@ class SequenceModel:
 
     @property
     def alphabet(self) -> Alphabet:
+        """The symbols that the model knows."""
         return self.automaton.alphabet
 
     @property
@@ -68,13 +74,20 @@ class SequenceModel:
     def log_probability(self, sequences: Sequences, *, complete: bool = True) -> np.ndarray:
         """Return the natural logarithm of each sequence's probability.
 
-        With ``complete=False`` it is the probability of starting that way, whatever follows.
+        Args:
+            sequences: The sequences, in the form that the model was trained on.
+            complete: Whether each sequence ends there. If not, the result is the probability of
+                starting that way, whatever follows.
         """
         corpus = self._coded(sequences, complete)
         return np.add.reduceat(self.predictor.log_probabilities(corpus), corpus.offsets[:-1])
 
     def bits_per_symbol(self, sequences: Sequences) -> float:
-        """Return the mean of −log₂ P(symbol | what precedes it). Each end counts as a symbol."""
+        """Return the mean of −log₂ P(symbol | what precedes it). Each end counts as a symbol.
+
+        Args:
+            sequences: The sequences, in the form that the model was trained on.
+        """
         corpus = self._coded(sequences, complete=True)
         if not len(corpus):
             raise InputError("there are no sequences to score.")
@@ -82,7 +95,11 @@ class SequenceModel:
         return float(-total / math.log(2) / (len(corpus.codes) - len(corpus)))
 
     def next_probabilities(self, prefixes: Sequences) -> np.ndarray:
-        """Return the probability of each of ``outcomes`` after each prefix; rows sum to 1."""
+        """Return the probability of each of ``outcomes`` after each prefix; rows sum to 1.
+
+        Args:
+            prefixes: The beginnings of sequences, in the form that the model was trained on.
+        """
         corpus = self._coded(prefixes, complete=False)
         shape = (len(corpus), len(self.outcomes))
         reserve(8 * shape[0] * shape[1], f"a table of shape {shape}", "use predict instead")
@@ -92,7 +109,12 @@ class SequenceModel:
         return table
 
     def predict(self, prefixes: Sequences, k: int = 5) -> Predictions:
-        """Rank the ``k`` likeliest continuations of each prefix, among the symbols and ``END``."""
+        """Rank the ``k`` likeliest continuations of each prefix, among the symbols and ``END``.
+
+        Args:
+            prefixes: The beginnings of sequences, in the form that the model was trained on.
+            k: How many continuations to return for each.
+        """
         k = min(whole_number(k, "k", least=1), self.alphabet.unknown)
         corpus = self._coded(prefixes, complete=False)
         codes, probabilities = np.empty((len(corpus), k), np.int64), np.empty((len(corpus), k))
@@ -114,9 +136,13 @@ class SequenceModel:
         max_symbols: int = 1000,
         seed: int = 0,
     ) -> list[str] | list[list[Symbol]]:
-        """Draw ``count`` sequences that begin with ``prefix``. ``UNKNOWN`` is never drawn.
+        """Draw new sequences. ``UNKNOWN`` is never drawn.
 
-        A sequence that has not ended after ``max_symbols`` new symbols is cut off there.
+        Args:
+            count: How many sequences to draw.
+            prefix: The symbols that each of them begins with.
+            max_symbols: A sequence that has not ended after this many new symbols is cut off.
+            seed: The seed of the draws.
         """
         count, max_symbols = whole_number(count, "count"), whole_number(max_symbols, "max_symbols")
         reserve(100 * count, f"drawing {count:,} sequences", "draw fewer")
@@ -144,11 +170,19 @@ class SequenceModel:
 
         Its states are the most frequent contexts, so it can be read, drawn and exported to
         OpenFst. For a windowed model it is exact once every context has a state.
+
+        Args:
+            states: The most states, at least 2.
         """
         return deterministic_automaton(self.predictor, whole_number(states, "states", least=2))
 
     def to_dot(self, *, max_states: int = 30, max_arcs: int = 150) -> str:
-        """Return Graphviz text for the learned automaton, whose weights are signed."""
+        """Return Graphviz text for the learned automaton, whose weights are signed.
+
+        Args:
+            max_states: How many of the first states to draw.
+            max_arcs: How many of their heaviest arcs to draw.
+        """
         return self.automaton.to_dot(max_states=max_states, max_arcs=max_arcs)
 
     def to_openfst(self) -> tuple[str, str]:
@@ -171,7 +205,11 @@ class SequenceModel:
         return WeightedAutomaton.from_operators(initial, operators, final).to_openfst()
 
     def save(self, path: FilePath) -> None:
-        """Write the model atomically, in the format that all Matchless models share."""
+        """Write the model atomically, in the format that all Matchless models share.
+
+        Args:
+            path: The file to write.
+        """
         predictor = self.predictor
         arrays, header = self.automaton.pack()
         if predictor.gates is not None:
@@ -185,6 +223,11 @@ class SequenceModel:
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
+        """Read a saved model.
+
+        Args:
+            path: A file that ``save`` wrote.
+        """
         arrays, header = load_model(path, _KIND)
         automaton = WeightedAutomaton.unpack(arrays, header)
         gates, ngrams = arrays.get("gates"), NGrams.unpack(arrays, automaton.alphabet.n_codes)

@@ -8,7 +8,17 @@ MODES = ("untruncated", "windowed")
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of ``fit``, under the same names."""
+    """How a model was fitted. ``fit`` takes each of these under the same name.
+
+    Attributes:
+        mode: ``"untruncated"`` or ``"windowed"``.
+        max_length: The length of the longest substrings that were counted.
+        basis: The method that chose the rows and columns of the Hankel matrix.
+        basis_size: The size that it was given, if any.
+        scaling: The power by which rare strings count for more.
+        states: The number of states.
+        taper: Whether the weaker half of the states is damped.
+    """
 
     mode: str
     max_length: int
@@ -27,7 +37,12 @@ class Settings:
 
 
 class Trial(NamedTuple):
-    """One setting at its best number of states, and its bits per symbol on held-out data."""
+    """One setting that ``learn`` tried.
+
+    Attributes:
+        settings: The setting, at its best number of states.
+        bits: Its bits per symbol on the held-out data.
+    """
 
     settings: Settings
     bits: float

@@ -15,7 +15,12 @@ BASES = (*MATCHINGS, *SIZED, "length", "full")
 
 
 class Basis(NamedTuple):
-    """Prefixes and suffixes, as the numbers that ``Hankel.spell`` turns into strings."""
+    """Rows and columns of a Hankel matrix, as numbers that ``Hankel.spell`` turns into strings.
+
+    Attributes:
+        prefixes: The string of each row.
+        suffixes: The string of each column.
+    """
 
     prefixes: np.ndarray
     suffixes: np.ndarray
@@ -44,18 +49,18 @@ def select_basis(
     """Return a basis of ``hankel``.
 
     Args:
-        hankel: The matrix.
-        method: One of
-            ``"matching"``: a maximum matching, grown from the longest prefixes, as in the paper;
-            ``"shifted-matching"``: the same, with the paper's shifted-pair step;
-            ``"frequency-first"``: the maximum matching whose strings are the most frequent;
-            ``"most-frequent"``, ``"highest-norm"``: the ``size`` best strings on each side;
-            ``"random-cuts"``: halves of strings drawn by frequency, ``size`` on each side;
-            ``"length"``: all strings of at most ``size`` symbols;
-            ``"full"``: everything.
-        size: The default for a number of strings is the structural rank.
-        longest: Choose only among strings of at most this many symbols.
-        seed: For random cuts.
+        hankel: The matrix to choose from.
+        method: ``"matching"`` is a maximum matching, grown from the longest prefixes as in the
+            paper, and ``"shifted-matching"`` adds the paper's shifted pairs. ``"frequency-first"``
+            is the maximum matching whose strings are the most frequent. ``"most-frequent"``,
+            ``"highest-norm"`` and ``"random-cuts"`` take ``size`` strings on each side: the most
+            frequent, those of the largest rows and columns, or halves of strings that are drawn by
+            frequency. ``"length"`` takes all strings of at most ``size`` symbols, and ``"full"``
+            takes everything.
+        size: The number of strings on each side, by default the structural rank. For ``"length"``
+            it is the greatest length, and must be given.
+        longest: Only strings of at most this many symbols are chosen.
+        seed: The seed of the random cuts.
 
     Example:
         >>> hankel = Hankel.from_table({"ab": 2, "b": 1})

@@ -33,8 +33,12 @@ _SPELLINGS = {
 def normalize_answer(answer: str) -> str:
     """Return the one spelling under which answers are compared.
 
-    >>> [normalize_answer(text) for text in ("The T-shirt.", "Two", "1,000.5", "dont")]
-    ['t shirt', '2', '1000.5', "don't"]
+    Args:
+        answer: An answer as a person or a model gave it.
+
+    Example:
+        >>> [normalize_answer(text) for text in ("The T-shirt.", "Two", "1,000.5", "dont")]
+        ['t shirt', '2', '1000.5', "don't"]
     """
     text = original = " ".join(answer.lower().split())
     thousands = re.search(r"\d,\d", original)
@@ -51,8 +55,12 @@ def answer_scores(votes: Sequence[str]) -> dict[str, float]:
     An answer is fully right if three voters agree with it. That is averaged over leaving out each
     voter, so that 1, 2, 3 and 4 votes of ten earn 0.3, 0.6, 0.9 and 1.
 
-    >>> answer_scores(["two"] * 8 + ["3", "Three"])
-    {'2': 1.0, '3': 0.6}
+    Args:
+        votes: Each person's answer to one question.
+
+    Example:
+        >>> answer_scores(["two"] * 8 + ["3", "Three"])
+        {'2': 1.0, '3': 0.6}
     """
     total = len(votes)
     return {
@@ -62,7 +70,12 @@ def answer_scores(votes: Sequence[str]) -> dict[str, float]:
 
 
 def accuracy(questions: Sequence[Question], answers: Sequence[str]) -> dict[str, float]:
-    """Return the mean score of ``answers``, from 0 to 1, ``"overall"`` and by type of answer."""
+    """Return the mean score of ``answers``, from 0 to 1, ``"overall"`` and by type of answer.
+
+    Args:
+        questions: The questions, read with their annotations.
+        answers: The proposed answer to each.
+    """
     if len(questions) != len(answers):
         raise InputError(f"there are {len(questions)} questions, but {len(answers)} answers.")
     scores = defaultdict(list)

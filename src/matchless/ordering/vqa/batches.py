@@ -16,7 +16,15 @@ from matchless.runtime.errors import InputError
 
 
 class Batch(NamedTuple):
-    """Padded inputs, in the order that ``BAN`` takes them, and then each answer's score."""
+    """Padded inputs, in the order that ``BAN`` takes them, and then the targets.
+
+    Attributes:
+        tokens: The words of each question, shape ``(batch, length)``.
+        features: The objects' features, shape ``(batch, n, features)``.
+        boxes: Their corners, shape ``(batch, n, 4)``.
+        mask: Shape ``(batch, n)``, True at real objects.
+        scores: What each answer of the vocabulary would earn, shape ``(batch, answers)``.
+    """
 
     tokens: Tensor
     features: Tensor
@@ -58,7 +66,12 @@ class Vocabulary:
         self._outputs = {answer: output for output, answer in enumerate(self.answers)}
 
     def batch(self, questions: Sequence[Question], scenes: Mapping[int, Objects]) -> Batch:
-        """Return ``questions`` as tensors, with their images' objects from ``scenes``."""
+        """Return some questions and the objects in their images as padded tensors.
+
+        Args:
+            questions: The questions of the batch.
+            scenes: The detected objects of each image, by image id.
+        """
         if lacking := [each for each in questions if each.image_id not in scenes]:
             raise InputError(
                 f"question {lacking[0].id} needs image {lacking[0].image_id}, which is absent."

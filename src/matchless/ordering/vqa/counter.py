@@ -11,6 +11,9 @@ _PIECES = 16  # Of each piecewise-linear map, as published.
 class Counter(nn.Module):
     """Turn boxes and attention logits into a soft one-hot count from 0 to ``objects``.
 
+    Args:
+        objects: The highest count. Only this many of the most attended boxes are looked at.
+
     Example:
         >>> boxes = torch.tensor([[[0.0, 0, 1, 1], [0, 0, 1, 1], [2, 2, 3, 3]]])  # one is a copy
         >>> Counter()(boxes, torch.full((1, 3), 20.0)).argmax()
@@ -24,7 +27,12 @@ class Counter(nn.Module):
         self.increments = nn.Parameter(torch.ones(8, _PIECES))
 
     def forward(self, boxes: Tensor, logits: Tensor) -> Tensor:
-        """Count from ``(batch, n, 4)`` corners and ``(batch, n)`` logits, ``-inf`` at padding."""
+        """Return the soft count, shape ``(batch, objects + 1)``.
+
+        Args:
+            boxes: The corners of the boxes, shape ``(batch, n, 4)``.
+            logits: The attention on each box, shape ``(batch, n)``, with ``-inf`` at padding.
+        """
         lacking = max(0, self.objects - logits.shape[1])
         logits = nn.functional.pad(widen(logits), (0, lacking), value=-torch.inf)
         boxes = nn.functional.pad(boxes.to(logits.dtype), (0, 0, 0, lacking))

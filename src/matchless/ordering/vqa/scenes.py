@@ -20,6 +20,10 @@ def generate_scenes(count: int, seed: int = 0) -> tuple[list[Question], dict[int
     order, and their noisy features tell what they are but not where. The questions ask how many
     things have a colour or a shape, what colour the thing at one edge has, and whether a thing is
     in the left half.
+
+    Args:
+        count: The number of scenes.
+        seed: The seed of the scenes and the questions.
     """
     rng = np.random.default_rng(seed)
     questions: list[Question] = []

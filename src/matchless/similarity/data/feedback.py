@@ -60,15 +60,27 @@ class Feedback:
         return (1 + self.scale) / 2 if self.scale > 1 else self.scale / 2
 
     def likes(self, values: np.ndarray) -> np.ndarray:
-        """Return which of ``values`` are likes."""
+        """Return which of ``values`` are likes.
+
+        Args:
+            values: The values of some pairs.
+        """
         return values > self.threshold
 
     def labels(self, values: np.ndarray) -> np.ndarray:
-        """Return 1 for each like, and -1 for each other value."""
+        """Return 1 for each like, and -1 for each other value.
+
+        Args:
+            values: The values of some pairs.
+        """
         return np.where(self.likes(values), np.float32(1), np.float32(-1))
 
     def confidences(self, values: np.ndarray) -> np.ndarray | None:
-        """Return the weight of each pair in the loss, or ``None`` if all weigh one."""
+        """Return the weight of each pair in the loss, or ``None`` if all weigh one.
+
+        Args:
+            values: The values of some pairs.
+        """
         if self.kind == "signs":
             return None
         if self.kind == "counts":

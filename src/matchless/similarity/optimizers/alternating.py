@@ -57,7 +57,11 @@ class Alternating:
 
     @staticmethod
     def suits(objective: Objective) -> bool:
-        """Return whether this method can lower ``objective``."""
+        """Return whether this method can lower ``objective``.
+
+        Args:
+            objective: The objective of one training run.
+        """
         networks = (objective.left.network, objective.right.network)
         linear = all(
             isinstance(each, Layers) and each.table and not each.layers for each in networks
@@ -65,6 +69,13 @@ class Alternating:
         return linear and objective.loss is SQUARED and objective.placement.device.type == "cpu"
 
     def steps(self, objective: Objective, start: Iterate, seed: int) -> Iterator[Iterate]:
+        """Yield each iterate after ``start``. ``TwoTower.fit`` calls this.
+
+        Args:
+            objective: What to lower.
+            start: The iterate to go on from.
+            seed: The seed of the random choices, if the method makes any.
+        """
         if not self.suits(objective):
             raise InputError(
                 "the alternating optimizer needs IdTable or Linear towers with ids, the squared "

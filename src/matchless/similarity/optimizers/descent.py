@@ -62,7 +62,7 @@ class Optimizer(Protocol):
 class Newton:
     """Gauss-Newton steps, found by conjugate gradients and shortened by a line search.
 
-    Attributes:
+    Args:
         precondition: Use the Kronecker preconditioner. Without it, this is the paper's method.
         cg_steps: The most conjugate gradient steps: by default up to 3 with it, and 30 without.
         cg_tolerance: Stop them once the residual has shrunk by this factor.
@@ -80,6 +80,13 @@ class Newton:
         real_number(self.cg_tolerance, "cg_tolerance", least=0)
 
     def steps(self, objective: Objective, start: Iterate, seed: int) -> Iterator[Iterate]:
+        """Yield each iterate after ``start``. ``TwoTower.fit`` calls this.
+
+        Args:
+            objective: What to lower.
+            start: The iterate to go on from.
+            seed: The seed of the random choices, if the method makes any.
+        """
         point, step = objective.at(start.theta), start.step
         del start
         while found := self._step(point, step):
@@ -108,7 +115,7 @@ class Newton:
 class GradientDescent:
     """Steps along the gradient, with a line search.
 
-    Attributes:
+    Args:
         scaled: Divide each coordinate by the root of its summed squared gradients (AdaGrad).
     """
 
@@ -117,6 +124,13 @@ class GradientDescent:
     patience: ClassVar[int] = 2
 
     def steps(self, objective: Objective, start: Iterate, seed: int) -> Iterator[Iterate]:
+        """Yield each iterate after ``start``. ``TwoTower.fit`` calls this.
+
+        Args:
+            objective: What to lower.
+            start: The iterate to go on from.
+            seed: The seed of the random choices, if the method makes any.
+        """
         point, step, memory = objective.at(start.theta), start.step, start.memory
         while True:
             gradient = direction = point.gradient()

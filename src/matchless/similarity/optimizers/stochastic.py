@@ -21,7 +21,7 @@ from matchless.similarity.towers.base import Blocks
 class Sampling:
     """Stochastic gradients from a random block of rows and columns, with all of its pairs.
 
-    Attributes:
+    Args:
         fraction: The share of the rows, and of the columns, in a block.
         rate: The step size.
         scaled: Scale the steps diagonally (AdaGrad).
@@ -38,6 +38,13 @@ class Sampling:
         real_number(self.rate, "rate", least=0)
 
     def steps(self, objective: Objective, start: Iterate, seed: int) -> Iterator[Iterate]:
+        """Yield each iterate after ``start``. ``TwoTower.fit`` calls this.
+
+        Args:
+            objective: What to lower.
+            start: The iterate to go on from.
+            seed: The seed of the random choices, if the method makes any.
+        """
         for random in _generators(objective, start, seed):
             rows, cols = (
                 np.sort(random.choice(size, math.ceil(self.fraction * size), replace=False))
@@ -53,7 +60,7 @@ class SOGram:
 
     After Krichene et al., ICLR 2019. It is biased, and never sees an entity without a pair.
 
-    Attributes:
+    Args:
         batch_size: How many observed pairs are in each of a step's two batches.
         rate: The step size.
         renewal: The share of the Gramians that each step renews. Stale ones make it diverge.
@@ -73,6 +80,13 @@ class SOGram:
         _check_share(self.renewal, "renewal")
 
     def steps(self, objective: Objective, start: Iterate, seed: int) -> Iterator[Iterate]:
+        """Yield each iterate after ``start``. ``TwoTower.fit`` calls this.
+
+        Args:
+            objective: What to lower.
+            start: The iterate to go on from.
+            seed: The seed of the random choices, if the method makes any.
+        """
         batches = PairBatches(objective)
         for random in _generators(objective, start, seed):
             first, second = random.integers(objective.pairs.nnz, size=(2, self.batch_size))

@@ -38,7 +38,11 @@ class IdTable:
 
 @dataclass(frozen=True)
 class Linear:
-    """A linear map of the features, plus a free vector for each entity if ``ids``."""
+    """A tower that is a linear map of the features.
+
+    Args:
+        ids: Whether each row or column also has a free vector of its own.
+    """
 
     ids: bool = True
     hidden: ClassVar[tuple[int, ...]] = ()
@@ -46,7 +50,12 @@ class Linear:
 
 @dataclass(frozen=True)
 class MLP:
-    """``Linear``, then ELU and a fully connected layer for each of the ``hidden`` widths."""
+    """A tower that is a ``Linear`` one, followed by fully connected layers with ELU.
+
+    Args:
+        hidden: The width of each hidden layer.
+        ids: Whether each row or column also has a free vector of its own.
+    """
 
     hidden: tuple[int, ...] = (64, 64)
     ids: bool = True

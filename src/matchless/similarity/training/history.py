@@ -10,7 +10,17 @@ from scipy import sparse
 
 @dataclass(frozen=True)
 class Settings:
-    """The numbers that a fit searches for. ``TwoTower`` takes each under the same name."""
+    """The numbers that a fit searches for. ``TwoTower`` takes each under the same name.
+
+    Attributes:
+        omega: The weight of an unobserved pair.
+        regularization: λ in the penalty ½λ‖θ‖².
+        popularity: The power by which a column's unobserved pairs weigh more as it has more pairs.
+        feature_scale: What the features are multiplied by.
+        frequency_scaling: The power by which an id vector's penalty grows with its pairs.
+        dimension: The length of an embedding.
+        popularity_boost: The power by which a column's trained vector is lengthened with its pairs.
+    """
 
     omega: float
     regularization: float
@@ -25,7 +35,10 @@ class Settings:
 
         Training weighs an observed pair far above an unobserved one, so scores level off as a pair
         becomes likely, and the most popular columns may be underrated. A power of a column's number
-        of ``pairs`` makes up for that. A column without pairs keeps its vector.
+        of pairs makes up for that. A column without pairs keeps its vector.
+
+        Args:
+            pairs: The pairs that were trained on.
         """
         counts = np.bincount(pairs.indices, minlength=pairs.shape[1])
         return (1.0 + counts[:, None]) ** self.popularity_boost
@@ -33,9 +46,13 @@ class Settings:
 
 @dataclass(frozen=True)
 class Check:
-    """The state of a run after ``step`` steps and ``seconds`` of training.
+    """The state of a training run at one moment.
 
-    ``score`` is NDCG@20 on the validation pairs, or ``None`` in the final run.
+    Attributes:
+        step: The steps taken so far.
+        seconds: The time that they took.
+        objective: The value of the objective.
+        score: NDCG@20 on the validation pairs, or ``None`` in the final run.
     """
 
     step: int
@@ -74,7 +91,12 @@ class LearningCurve:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any], dimension: int) -> "LearningCurve":
-        """Undo ``dataclasses.asdict``. The first files had one ``dimension`` for all runs."""
+        """Return the curve that ``dataclasses.asdict`` turned into a dictionary.
+
+        Args:
+            saved: That dictionary.
+            dimension: The model's dimension, which the first format did not store with each run.
+        """
         settings = {"frequency_scaling": 0.0, "dimension": dimension} | saved["settings"]
         checks = [Check(**check) for check in saved["checks"]]
         return cls(Settings(**settings), saved["final"], checks, saved["status"])
