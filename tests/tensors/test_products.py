@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from matchless.tensors import attention, blocks
+from matchless.tensors import attention, blocks, dense
 from matchless.tensors.sparse import pair_products
 from tests.ordering.reference import assert_same_function, draw
 
@@ -30,3 +30,14 @@ def test_pair_products_are_entries_of_the_dense_product(device, pairs):
     v, w = draw(device, 37, 5), draw(device, 41, 5)
     rows, cols = torch.randint(35, (2, pairs), device=device)
     assert_same_function(pair_products(v, w, rows, cols), (v @ w.T)[rows, cols], [v, w])
+
+
+def test_the_product_of_large_matrices_equals_torchs_with_its_gradients(monkeypatch):
+    monkeypatch.setattr(dense, "_ONEDNN_FROM", 8)
+    torch.manual_seed(0)
+    a, b = torch.randn(2, 5, 19, requires_grad=True), torch.randn(2, 19, 7, requires_grad=True)
+    results = []
+    for product in (dense.batch_product, torch.bmm):
+        value = product(a, b)
+        results.append([value, *torch.autograd.grad(value.sin().sum(), [a, b])])
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)

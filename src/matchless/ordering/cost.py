@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from matchless.runtime.errors import InputError
+from matchless.tensors.dense import batch_product
 from matchless.tensors.precision import widen, without_autocast
 
 # Up to this many positions a product with a matrix of signs beats a cumulative sum.
@@ -28,10 +29,10 @@ def ordering_cost(
     """Return each set's cost: on a hard order, twice the sum of C[i, j] over i before j.
 
     Args:
-        comparisons: Antisymmetric, shape ``(batch, axes, n, n)``.
-        permutation: Shape ``(batch, n, n)``.
-        shape: The lattice; ``None`` is a sequence.
-        neighbors: Count only adjacent positions.
+        comparisons: The antisymmetric matrix C of each set and axis, shape ``(batch, axes, n, n)``.
+        permutation: The weight of each element at each position, shape ``(batch, n, n)``.
+        shape: The sides of the lattice of positions. ``None`` is a sequence.
+        neighbors: Whether only adjacent positions count.
 
     Example:
         >>> comparisons = torch.tensor([[[[0.0, -1.0], [1.0, 0.0]]]])  # 0 belongs before 1
@@ -48,7 +49,14 @@ def cost_gradient(
     shape: Sequence[int] | None = None,
     neighbors: bool = False,
 ) -> Tensor:
-    """Return the gradient of ``ordering_cost`` with respect to ``permutation``, in closed form."""
+    """Return the gradient of ``ordering_cost`` with respect to ``permutation``, in closed form.
+
+    Args:
+        comparisons: The antisymmetric matrix C of each set and axis, shape ``(batch, axes, n, n)``.
+        permutation: The weight of each element at each position, shape ``(batch, n, n)``.
+        shape: The sides of the lattice of positions. ``None`` is a sequence.
+        neighbors: Whether only adjacent positions count.
+    """
     permutation = widen(permutation)
     lattice = Lattice(shape or permutation.shape[-1:], permutation, neighbors)
     if comparisons.ndim != 4 or comparisons.shape[1] != len(lattice.shape):
@@ -75,7 +83,7 @@ class Lattice:
         """Return ``total`` plus 2·C·D(P) for each axis, given each 2·C in ``pulls``."""
         for axis, pull in enumerate(pulls):
             # D acts on the positions, so it can come last, and autograd need not keep D(P).
-            total = total + self.lead(torch.bmm(pull, permutation), axis)
+            total = total + self.lead(batch_product(pull, permutation), axis)
         return total
 
     def lead(self, weights: Tensor, axis: int) -> Tensor:
