@@ -79,10 +79,23 @@ def graspologic(first, second):
 SOLVERS = {"matchless": ours, "scipy": scipy_faq, "graspologic": graspologic}
 
 
-def prepare(solver, name, data, seed):
-    first, second, order = problem(name, data, seed)
-    SOLVERS[solver](*problem(f"chung-lu {600 if solver == 'matchless' else 50}", data, seed)[:2])
-    return lambda: (SOLVERS[solver](first, second) == order).mean()
+def prepare(solver, name, data, seeds):
+    problems = [problem(name, data, seed) for seed in range(1, seeds + 1)]
+    SOLVERS[solver](*problem(f"chung-lu {600 if solver == 'matchless' else 50}", data, 0)[:2])
+    return lambda: [SOLVERS[solver](first, second) for first, second, _ in problems]
+
+
+def judge(permutations, name, data):
+    """Return the share of nodes that are right, and how often the true overlap is reached."""
+    right, as_good = [], 0
+    for seed, found in enumerate(permutations, 1):
+        first, second, order = problem(name, data, seed)
+        right.append((found == order).mean())
+        overlaps = [first.multiply(second[p][:, p]).sum() for p in (found, order)]
+        as_good += overlaps[0] >= overlaps[1]
+    if len(right) == 1:
+        return f"{right[0]:.1%}"
+    return f"{np.mean(right):.2%}, median {np.median(right):.1%}; full overlap on {as_good}"
 
 
 def main(arguments):
@@ -98,19 +111,18 @@ def main(arguments):
     )
     add("--only", default="", help="A pattern for the names.")
     add("--limit", type=float, default=600, help="Seconds after which a solver is stopped.")
-    add("--seed", type=int, default=1)
+    add("--seeds", type=int, default=1, help="With more than one, accuracy alone is given.")
     settings = parser.parse_args(arguments)
 
     names = ["yeast 5", "yeast 25"] if settings.data else []
     names += [f"{family} {n}" for n in settings.sizes for family in ("chung-lu", "barabasi-albert")]
-    print_row(
-        "Graphs",
-        *(f"{solver}: nodes right, time, memory" for solver in settings.solvers),
-        header=True,
-    )
+    print_row("Graphs", *settings.solvers, header=True)
     for name in filter(re.compile(settings.only).search, names):
-        runs = (
-            measure(prepare, solver, name, settings.data, settings.seed, limit=settings.limit)
-            for solver in settings.solvers
-        )
-        print_row(name, *(run.failure or f"{run.value:.1%}, {run}" for run in runs))
+        cells = []
+        for solver in settings.solvers:
+            run = measure(
+                prepare, solver, name, settings.data, settings.seeds, limit=settings.limit
+            )
+            cost = f", {run}" if settings.seeds == 1 else ""
+            cells.append(run.failure or judge(run.value, name, settings.data) + cost)
+        print_row(name, *cells)
