@@ -79,6 +79,17 @@ def test_the_relaxation_alone_matches_a_noisy_copy():
     assert np.array_equal(frank_wolfe(problem, None, Run(), 1), order)
 
 
+def test_the_relaxation_finds_a_small_graph_among_many_places():
+    random = np.random.default_rng(0)
+    graph, order = random.random((80, 80)), random.permutation(80)[:20]
+    flow = np.pad(-graph[np.ix_(order, order)], (0, 60))
+    linear = np.zeros((80, 80))
+    linear[np.arange(20), order] = -20  # This settles the optimum, whatever the flows prefer.
+    found = frank_wolfe(Problem(flow, graph, linear), None, Run(), 1)
+    assert sorted(found) == list(range(80))
+    assert np.array_equal(found[:20], order)
+
+
 def test_a_child_is_a_permutation_that_keeps_what_its_parents_share():
     random = np.random.default_rng(0)
     for _ in range(50):

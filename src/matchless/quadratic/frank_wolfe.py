@@ -33,7 +33,7 @@ def frank_wolfe(problem: Problem, corner: np.ndarray | None, run: Run, threads: 
     if corner is not None:
         move(_LEAN, corner, problem.gradient(corner))
     for step in range(_MAX_STEPS):
-        target = _assign(gradient, run, threads)
+        target = _assign(problem, gradient, run, threads)
         if run.seconds_left() <= 0:
             # There is no time for another assignment, so each item takes its likeliest place.
             return target if step == 0 else complete(plan.argmax(1))
@@ -46,16 +46,21 @@ def frank_wolfe(problem: Problem, corner: np.ndarray | None, run: Run, threads: 
         move(share, target, target_gradient)
         if share * np.linalg.norm(direction) < _TOLERANCE * n**0.5:
             break
-    return _assign(-plan, run, threads)
+    return _assign(problem, -plan, run, threads)
 
 
-def _assign(costs: np.ndarray, run: Run, threads: int) -> np.ndarray:
-    if len(costs) <= SMALL:
+def _assign(problem: Problem, costs: np.ndarray, run: Run, threads: int) -> np.ndarray:
+    """Return the permutation of least ``costs``, in which the largest kind of item acts as one."""
+    if problem.size <= SMALL:
         return linear_sum_assignment(costs)[1]
-    seconds = max(run.seconds_left(), 0)
-    best = assign(costs, threads=threads, time_limit=seconds, progress=False)
-    wishes = np.full(len(costs), -1)
-    wishes[best.rows] = best.cols
+    items, wishes = np.arange(problem.size), np.full(problem.size, -1)
+    if 0 < problem.movers < problem.size - 1:
+        # The interchangeable items fill whatever places are left, so each of the other items pays
+        # for a place what it costs them. That spares the solver all the ties among them.
+        items, alike = np.split(problem.items_by_kind, [problem.movers])
+        costs = costs[items] - costs[alike].mean(axis=0)
+    best = assign(costs, threads=threads, time_limit=max(run.seconds_left(), 0), progress=False)
+    wishes[items[best.rows]] = best.cols
     return complete(wishes)
 
 
