@@ -129,6 +129,9 @@ def test_folding_in_a_known_row_gives_back_its_embedding(device, loss, dimension
     histories = [TRAIN[[row]].indices for row in range(5)]
     assert model.fold_in(histories) == pytest.approx(model.row_embeddings[:5], abs=0.02)
     assert model.fold_in(TRAIN[:5]) == pytest.approx(model.fold_in(histories))
+    mixed = [[1, 5], [], [2, 3], histories[0], [7]]
+    alone = np.vstack([model.fold_in([history]) for history in mixed])
+    assert model.fold_in(mixed) == pytest.approx(alone, abs=1e-5)
     ids, _ = model.recommend_new([[1, 5, 9]], 5)
     assert (ids % 4 == 1).all()
     assert not {1, 5, 9} & set(ids[0])

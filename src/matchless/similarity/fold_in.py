@@ -1,12 +1,14 @@
-"""The best vector for a new row, with the columns held still."""
+"""The best vectors for new rows, with the columns held still."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
+from matchless.runtime.threads import spans
 from matchless.similarity.objective.losses import LOSSES
 from matchless.similarity.placement import gramian
 
@@ -14,6 +16,7 @@ from matchless.similarity.placement import gramian
 _MOST_STEPS = 50
 # The objective is of order one, and float64 cannot show a change that is much less than these.
 _SOLVED, _ROUNDING = 1e-14, 1e-9
+_BATCH_NUMBERS = 1 << 18  # The columns of a batch of rows hold this many, which stay in the cache.
 
 
 @dataclass(frozen=True)
@@ -42,45 +45,86 @@ class FoldIn:
 
     def __call__(
         self,
+        labels: sparse.csr_array,
+        confidences: np.ndarray,
+        priors: np.ndarray,
+        penalties: np.ndarray,
+    ) -> np.ndarray:
+        """Return a vector for each row of ``labels``. A row without pairs keeps its prior.
+
+        Args:
+            labels: The label of each of the rows' pairs.
+            confidences: The weight of each stored entry of ``labels``.
+            priors: A vector for each row, from which its distance is penalised.
+            penalties: The λ of each row.
+        """
+        vectors, degrees = priors.astype(np.float64), np.diff(labels.indptr)
+        # Rows with equally many pairs have systems of one size, and are solved as one batch.
+        for degree in np.unique(degrees[degrees > 0]):
+            alike = np.flatnonzero(degrees == degree)
+            for span in spans(len(alike), max(1, _BATCH_NUMBERS // (degree * vectors.shape[1]))):
+                rows = alike[span]
+                entries = labels.indptr[rows, None] + np.arange(degree)
+                pairs = labels.indices[entries], labels.data[entries], confidences[entries]
+                vectors[rows] = self._minimize(*pairs, vectors[rows], penalties[rows, None])
+        return vectors
+
+    def _minimize(
+        self,
         cols: np.ndarray,
         labels: np.ndarray,
         confidences: np.ndarray,
-        prior: np.ndarray,
-        penalty: float,
+        priors: np.ndarray,
+        penalties: np.ndarray,
     ) -> np.ndarray:
-        """Return the vector of a row with these pairs, penalised for its distance from ``prior``.
+        """Return the best vectors of a batch of rows, which run along every array's first axis.
 
-        The problem is convex, and under the squared loss one Newton step solves it.
+        Each problem is convex, and under the squared loss one Newton step solves it.
         """
         loss, (spectrum, basis, target) = LOSSES[self.loss], self._all_unobserved
         given = self.columns[cols], self.weights[cols], self.imputed[cols], labels, confidences
-        q, w, imputed, y, c, p = (torch.tensor(a, dtype=torch.float64) for a in (*given, prior))
+        q, w, imputed, y, c, p, penalty = (
+            torch.tensor(array, dtype=torch.float64) for array in (*given, priors, penalties)
+        )
         q, p, diagonal = q @ basis, p @ basis, spectrum + penalty
-        target = target - (w * imputed) @ q + penalty * p
+        target = target - _combine(w * imputed, q) + penalty * p
 
-        def value(x: Tensor) -> float:
-            scores = q @ x
-            observed = c @ loss.value(y, scores) - w @ scores**2 / 2
-            return float(observed + x @ (diagonal * x / 2 - target))
+        def value(x: Tensor) -> Tensor:
+            scores = _scores(q, x)
+            observed = c * loss.value(y, scores) - w * scores**2 / 2
+            return observed.sum(1) + (x * (diagonal * x / 2 - target)).sum(1)
 
-        for _ in range(1 if self.loss == "squared" else _MOST_STEPS):
-            scores = q @ p
-            gradient = (c * loss.slope(y, scores) - w * scores) @ q + diagonal * p - target
+        for _ in range(_MOST_STEPS):
+            scores = _scores(q, p)
+            gradient = _combine(c * loss.slope(y, scores) - w * scores, q) + diagonal * p - target
             step = _solve(diagonal, q, c * loss.curvature(y, scores) - w, gradient)
-            if step @ gradient < _SOLVED:
-                break
+            if self.loss == "squared" or (step * gradient).sum(1).max() < _SOLVED:
+                return ((p - step) @ basis.T).numpy()
             highest = value(p) + _ROUNDING
-            while value(p - step) > highest:
-                step /= 2
+            while (too_long := value(p - step) > highest).any():
+                step[too_long] /= 2
             p = p - step
-        return (basis @ p).numpy()
+        return (p @ basis.T).numpy()
+
+
+def _scores(q: Tensor, x: Tensor) -> Tensor:
+    """Return ``q[b] @ x[b]`` for each row b of a batch."""
+    return (q @ x[:, :, None])[:, :, 0]
+
+
+def _combine(factors: Tensor, q: Tensor) -> Tensor:
+    """Return ``factors[b] @ q[b]`` for each row b of a batch."""
+    return (factors[:, None] @ q)[:, 0]
 
 
 def _solve(diagonal: Tensor, q: Tensor, excess: Tensor, target: Tensor) -> Tensor:
-    """Solve (diag(``diagonal``) + qᵀ diag(``excess``) q) x = ``target``."""
-    if len(q) >= len(diagonal):
-        return torch.linalg.solve((q.T * excess) @ q + diagonal.diag(), target)
+    """Solve (diag(``diagonal``) + qᵀ diag(``excess``) q) x = ``target`` for each row of a batch."""
+    pairs, dimension = q.shape[1:]
+    if pairs >= dimension:
+        system = (q.mT * excess[:, None]) @ q + diagonal.diag_embed()
+        return torch.linalg.solve(system, target[:, :, None])[:, :, 0]
     # With fewer pairs than dimensions, Woodbury's identity gives a smaller system.
-    scaled = q / diagonal
-    small = excess[:, None] * (scaled @ q.T) + torch.eye(len(q), dtype=q.dtype)
-    return target / diagonal - torch.linalg.solve(small, excess * (scaled @ target)) @ scaled
+    scaled = q / diagonal[:, None]
+    small = excess[:, :, None] * (scaled @ q.mT) + torch.eye(pairs, dtype=q.dtype)
+    factors = torch.linalg.solve(small, (excess * _scores(scaled, target))[:, :, None])[:, :, 0]
+    return target / diagonal - _combine(factors, scaled)

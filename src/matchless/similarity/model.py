@@ -16,7 +16,7 @@ from matchless.runtime.ranks import rank_and_size
 from matchless.runtime.run import Run
 from matchless.runtime.types import Array, Device, FilePath, Matrix, Sparse
 from matchless.similarity.data.feedback import Feedback
-from matchless.similarity.data.interactions import Interactions, read_interactions
+from matchless.similarity.data.interactions import Interactions, read_interactions, with_entries
 from matchless.similarity.fitted import Fitted, load_fitted, save_fitted
 from matchless.similarity.options import Options
 from matchless.similarity.training.fitting import fit
@@ -441,12 +441,10 @@ class TwoTower(Options):
         confidences = None if self.graded else fitted.feedback.confidences(pairs.data)
         if confidences is None:
             confidences = np.ones(pairs.nnz)
+        degrees = np.diff(pairs.indptr)
         with Run(self.threads) as run, run.limit_libraries():
-            for row, penalty in enumerate(fitted.row_penalties(np.diff(pairs.indptr))):
-                own = slice(pairs.indptr[row], pairs.indptr[row + 1])
-                if own.stop > own.start:
-                    known = pairs.indices[own], labels[own], confidences[own]
-                    result[row] = fitted.fold_in(*known, result[row], penalty)
-                elif features is None:
-                    result[row] = fitted.typical_row
+            penalties = fitted.row_penalties(degrees)
+            result = fitted.fold_in(with_entries(pairs, labels), confidences, result, penalties)
+        if features is None:
+            result[degrees == 0] = fitted.typical_row
         return result.astype(fitted.cols.vectors.dtype)
