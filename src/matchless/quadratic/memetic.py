@@ -21,7 +21,9 @@ _STEPS_PER_ITEM = 4  # A child's walk is this long at first, within the bounds b
 _SHORTEST_WALK, _LONGEST_WALK = 300, 100_000
 _PATIENCE = 15  # After this many generations without a better best, the population is replaced.
 _GROWTH = 1.5  # Each new population walks this much further.
-_NICHE = 0.2  # Members differ in more than this share of their placements.
+# Members differ in more places than this share of the items. The largest kind of interchangeable
+# items counts as one, since it only fills the places that the others leave.
+_NICHE = 0.2
 # This share of the children take one whole region from the mother (Drezner, 2003), which suits a
 # real geometry. The others take items at random.
 _COHESIVE_SHARE = 0.7
@@ -125,7 +127,7 @@ class MemeticSearch:
         orders = np.array(
             [self._problem.occupants(member.permutation) for member in candidates], ndmin=2
         )
-        alike = (orders[:, None] != orders).sum(2) <= _NICHE * orders.shape[1]
+        alike = (orders[:, None] != orders).sum(2) <= _NICHE * (self._problem.movers + 1)
         kept, crowded = [], np.zeros(len(alike), dtype=bool)
         for index, member in enumerate(candidates):
             if not crowded[index]:
