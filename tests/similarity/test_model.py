@@ -157,6 +157,7 @@ def test_the_search_boosts_popular_columns_where_that_ranks_better():
     train.data[held], test.data[~held] = 0, 0
     searched, plain = (TwoTower(32, popularity_boost=power).fit(train) for power in (None, 0))
     assert searched.settings.popularity_boost > 0
+    assert min(run.settings.popularity_boost for run in searched.history) == 0
     assert searched.evaluate(test).ndcg > plain.evaluate(test).ndcg
     graded = TwoTower(32, graded=True, max_steps=4).fit(train)
     assert {run.settings.popularity_boost for run in graded.history} == {0}

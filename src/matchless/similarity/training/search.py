@@ -43,6 +43,10 @@ class _Search:
             moved = value + move * step if step else value * 2**move
             if name == "dimension" and (moved := int(moved)) < _FEWEST_DIMENSIONS:
                 break
+            # Favouring rare columns helps only while dimensions are few. That is left to
+            # ``popularity``, which is lowered again as they grow.
+            if name == "popularity_boost" and moved < 0:
+                break
             curve = self.attempt(replace(best.settings, **{name: moved}))
             if curve is None or not curve.score > _GAIN * best.score:
                 break
