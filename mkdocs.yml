@@ -79,10 +79,14 @@ nav:
       - papers.md
       - permutations.md
       - quadratic.md
+      - graphs.md
       - shapes.md
       - similarity.md
+      - similarity-training.md
       - ordering.md
+      - ordering-experiments.md
       - automata.md
+      - spectral.md
   - How it works:
       - solver.md
       - certificate.md

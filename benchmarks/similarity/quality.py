@@ -25,6 +25,10 @@ def _tune_als(score, start, most_dimensions):
     return dimension, *settings
 
 
+def _named(names, values):
+    return ", ".join(f"{name} {value:g}" for name, value in zip(names, values, strict=True))
+
+
 def _als(data, most_dimensions):
     @cache
     def scores(*settings):
@@ -32,33 +36,42 @@ def _als(data, most_dimensions):
         return data.ndcg(*factors, "validation"), data.ndcg(*factors)
 
     chosen = _tune_als(lambda *tried: scores(*tried)[0], SETTINGS[data.name][2:], most_dimensions)
-    return chosen, scores(*chosen)[1]
+    return _named(("dimension", "alpha", "λ"), chosen), scores(*chosen)[1]
 
 
-def _item_model(model, start, moves, data):
+def _item_model(model, names, start, moves, data):
     chosen = tune(lambda *s: data.ndcg_of_scores(model(data.train, *s), "validation"), start, moves)
-    return chosen, data.ndcg_of_scores(model(data.train, *chosen))
+    return _named(names, chosen), data.ndcg_of_scores(model(data.train, *chosen))
 
 
 def _ours(data, features=None):
     model = TwoTower().fit(data.train, col_features=features)
-    return model.settings.dimension, model.evaluate(data.test, exclude=data.validation).ndcg
+    chosen = model.settings.dimension, model.settings.popularity_boost
+    return _named(("dimension", "boost"), chosen), model.evaluate(
+        data.test, exclude=data.validation
+    ).ndcg
 
 
 def warm(data, most_dimensions, features):
     contestants = {
         "implicit's ALS": partial(_als, most_dimensions=most_dimensions),
-        "EASE": partial(_item_model, ease, (100,), each_way(2)),
-        "RP3beta": partial(_item_model, rp3beta, (0.7, 0.3, 200), each_way(1.4, 1.4, 2)),
-        "TwoTower()": _ours,
+        "EASE": partial(_item_model, ease, ("λ",), (100,), each_way(2)),
+        "RP3beta": partial(
+            _item_model,
+            rp3beta,
+            ("alpha", "beta", "neighbours"),
+            (0.7, 0.3, 200),
+            each_way(1.4, 1.4, 2),
+        ),
+        "`TwoTower()`": _ours,
     }
     if features and data.features is not None:
-        contestants["TwoTower(), with features"] = partial(_ours, features=data.features)
+        contestants["`TwoTower()`, with features"] = partial(_ours, features=data.features)
     TwoTower(64, max_steps=2).fit(data.train)  # To compile.
     for name, contestant in contestants.items():
         start = time.process_time()
         chosen, score = contestant(data)
-        print_row(data.name, name, chosen, f"{score:.4f}", f"{time.process_time() - start:.3g}")
+        print_row(data.name, name, f"{score:.3f}", f"{time.process_time() - start:.1f}", chosen)
 
 
 def cold(data, seeds, most_dimensions):

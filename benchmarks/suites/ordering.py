@@ -83,8 +83,8 @@ def main(arguments):
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args(arguments)
     if options.only != "large":
-        names = "ours, ms", "direct, ms", "speed-up", "ours, MB", "direct, MB", "saving"
-        print_row("batch, n, features, hidden, steps", *names, header=True)
+        names = "Ours, ms", "Direct, ms", "Speed-up", "Ours, MB", "Direct, MB", "Saving"
+        print_row("Batch, n, features, hidden, steps", *names, header=True)
         ratios = []
         for shape in SHAPES:
             ours, direct, our_mb, direct_mb = compare(shape, options.device)
@@ -92,7 +92,7 @@ def main(arguments):
             times = f"{1000 * ours:.1f}", f"{1000 * direct:.1f}", f"{ratios[-1]:.1f}×"
             sizes = f"{our_mb:.1f}", f"{direct_mb:.0f}", f"{direct_mb / our_mb:.1f}×"
             print_row(", ".join(map(str, shape)), *times, *sizes)
-        print(f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(ratios):.1f}×\n")
+        print(f"\nThe geometric mean speed-up is {statistics.geometric_mean(ratios):.1f}×.\n")
     if options.only != "dense":
         print_row("form", "n", "step size", "time, and the whole process's peak", header=True)
         for form, n, step_size in LARGE:

@@ -10,7 +10,7 @@ HEADERS = {
     "mlp": ("optimizer", "objective", "seconds", "times ours"),
     "softmax": ("its best NDCG@10", "its seconds", "our seconds", "times ours"),
     "als": ("objective", "implicit (s)", "ours (s)", "times ours"),
-    "quality": ("model", "chosen", "NDCG@10", "CPU seconds, tuning included"),
+    "quality": ("Model", "NDCG@10", "CPU seconds, with tuning", "Chosen"),
     "cold": ("ALS, then ridge", "TwoTower()", "Linear(ids=False)"),
 }
 
@@ -42,11 +42,12 @@ def main(arguments):
         "cold": lambda each: quality.cold(each, options.seeds, options.als_dimensions),
     }
     for part in options.parts:
-        print(f"\n### {part}\n")
+        if len(options.parts) > 1:
+            print(f"\n### {part}\n")
         if part not in jobs:
             (scale.on_cpu if part == "scale" else scale.on_gpu)(options.share)
             continue
-        print_row("data", *HEADERS[part], header=True)
+        print_row("Data", *HEADERS[part], header=True)
         results = {each.name: jobs[part](each) for each in sets}
         if part == "mlp" and options.plot:
             speed.draw_curves(results, options.plot)

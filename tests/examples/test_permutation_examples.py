@@ -1,12 +1,18 @@
 import numpy as np
 
-from examples import facility_layout, kissing_alignment, shape_network
+from examples import facility_layout, kissing_alignment, learned_permutation, shape_network
 
 
-def test_facility_layout(capsys):
-    before, after = facility_layout.main(["--max-steps", "2000"])
+def test_facility_layout(capsys, tmp_path):
+    before, after = facility_layout.main(["--max-steps", "2000", "--plot", f"{tmp_path}/a.png"])
+    assert (tmp_path / "a.png").exists()
     assert after < 0.8 * before
     assert capsys.readouterr().out.count(".") == 5  # Four spare rooms, and a full stop.
+
+
+def test_learned_permutation(tmp_path):
+    assert learned_permutation.main(["--plot", f"{tmp_path}/a.png"]) == 30
+    assert (tmp_path / "a.png").exists()
 
 
 def test_kissing_alignment():
