@@ -98,7 +98,10 @@ class Problem:
         couplings = 2 * flows[0] - within[examples, None] - within[items]
         last_of_panels = np.minimum(np.arange(LANES, n + LANES, LANES), n) - 1
         return Tables(
-            *map(_padded, (flows, couplings, distances, self.linear[examples])),
+            _padded(flows),
+            _padded(couplings),
+            _padded(distances),
+            _padded(self.linear[examples]),
             kinds,
             np.append(starts, n),
             starts[kinds[last_of_panels]],

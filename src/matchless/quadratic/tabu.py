@@ -166,7 +166,7 @@ def _allowed(tables: Tables, state: _State, i: int, j: int, now: int) -> bool:
     here, there = unsigned(place_of[unsigned(i)]), unsigned(place_of[unsigned(j)])
     forth = state.barred_until[unsigned(items[unsigned(i)]), unsigned(places[there])]
     back = state.barred_until[unsigned(items[unsigned(j)]), unsigned(places[here])]
-    return min(forth, back) <= now
+    return bool(min(forth, back) <= now)
 
 
 @step

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -51,6 +51,7 @@ Weights: TypeAlias = Array | Mapping[Id, float]
 Histories: TypeAlias = Sparse | Sequence[Iterable[Id] | Mapping[Id, float]]
 
 
+@dataclass(eq=False)
 class TwoTower(Options):
     """A similarity between rows and columns, learned from observed pairs against all the others.
 
@@ -107,7 +108,7 @@ class TwoTower(Options):
         [['jam']]
     """
 
-    _state: Fitted | None = None
+    _state: Fitted | None = field(default=None, init=False, repr=False)
 
     def fit(
         self,
