@@ -91,8 +91,9 @@ class Index:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each query beside each record of ``side`` that is on its shortlist."""
         postings, items = self._postings[side], self.registers[side]
-        # Every search of one register is as thorough, so that what they find can be compared.
-        budget = max(_VISITS_A_RECORD, _VISITS_IN_ALL // len(self.registers[1 - side]))
+        # Decoys search no more thoroughly than the other register's records do.
+        searches = max(len(self.registers[1 - side]), len(queries))
+        budget = max(_VISITS_A_RECORD, _VISITS_IN_ALL // searches)
         found = np.full((len(queries), length), -1, np.int32)
         tasks = spans(len(queries), _RECORDS_A_TASK)
 

@@ -83,7 +83,7 @@ class Towers:
             if embedded := _embed(sides, (rows, cols), run):
                 left[:, model], right[:, model] = embedded
                 left[rows, model] = 0
-        self._is_judged, self._n = both.any(axis=2), known.n
+        self._is_judged, self._n = np.asarray(both.any(axis=2)), known.n
         self._vectors = both.reshape(len(both), -1)
 
     def candidates(self, run: Run) -> np.ndarray:
