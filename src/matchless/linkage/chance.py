@@ -3,7 +3,7 @@
 The model learns from rivals, and a rare coincidence has none: two members of a household look like
 a weak link. So some records are also scored against their own register, where they have no
 counterpart. These decoys show how many links chance alone would make at each score, as in the
-target-decoy searches of proteomics (Elias and Gygi 2007).
+target-decoy searches of proteomics.
 """
 
 from typing import NamedTuple
