@@ -74,11 +74,12 @@ def _draw_pairs(
     )
     for label, points, colour in kinds:
         if len(points):
-            axes.scatter(*points.T, size, colour, linewidths=0, label=label)
+            axes.scatter(points[:, 0], points[:, 1], s=size, c=colour, linewidths=0, label=label)
     for points, members, colour in (left, result.rows, _LEFT), (right, result.cols, _RIGHT):
         _, first = np.unique(members[shown], return_index=True)
         if 0 < len(first) * _HUB_PARTNERS <= len(shown):
-            axes.scatter(*points[first].T, 70, colour, edgecolors="white", zorder=3)
+            hubs = points[first]
+            axes.scatter(hubs[:, 0], hubs[:, 1], s=70, c=colour, edgecolors="white", zorder=3)
     lines = np.stack([left, right], axis=1)
     if is_map:  # A pair across the cut is joined the short way, out of the side of the map.
         lines[:, 1, 0] -= 360 * np.round((lines[:, 1, 0] - lines[:, 0, 0]) / 360)

@@ -180,7 +180,8 @@ class Rounded:
                 measures[span, 0] = np.einsum("ij->i", np.abs(rounded[:count]), dtype=float)
                 measures[span, 1] = np.einsum("ij->i", rounded[:count], dtype=float)
             if side:
-                panels = rounded.view(lanes).reshape(-1, width, words).transpose(0, 2, 1)
+                packed: np.ndarray = rounded.view(lanes)
+                panels = packed.reshape(-1, width, words).transpose(0, 2, 1)
                 vectors[span.start // width :][: len(panels)] = panels
 
         run.map(round_span, spans(n, max(_ENTRIES_PER_TASK // d // width, 1) * width))
