@@ -32,6 +32,18 @@ def test_a_rehearsal_that_fails_is_no_success(command, monkeypatch):
         command("compile")
 
 
+def test_a_full_disk_is_no_success(command, monkeypatch, tmp_path):
+    (tmp_path / "full_disk.py").write_text(
+        "from matchless.runtime.compiling import say_uncached\ndef run(): say_uncached('no space')"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    from full_disk import run
+
+    monkeypatch.setattr(rehearsals, "parts", lambda: {"full": [run]})
+    outcome = command("compile")
+    assert (outcome.status, outcome.err.count("\n"), "no space" in outcome.err) == (1, 1, True)
+
+
 def test_an_unknown_part_or_no_folder(command, monkeypatch, tmp_path):
     assert "no part named sorting; choose from matching, " in command("compile", "sorting").err
     monkeypatch.setattr(cache, "folders", lambda: ([tmp_path], None))

@@ -17,7 +17,8 @@ from matchless.cli import commands
 from matchless.runtime import compiling
 from matchless.runtime.extras import MissingExtraError
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # Python's own 700 would mean hundreds of collections.
+# Partial collections of garbage between two full ones. Python's own 10 means several at start-up.
+_PARTIAL_COLLECTIONS = 100
 
 
 def _show_version(wanted: bool) -> None:
@@ -82,11 +83,8 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _collect_garbage_seldom() -> None:
-    """Spare the searches among the libraries' objects, during their import and again at the exit.
-
-    They take a fifth of a small command's time, and find nothing.
-    """
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    """Spare the searches of all the libraries' objects, as they are imported and at the exit."""
+    gc.set_threshold(*gc.get_threshold()[:2], _PARTIAL_COLLECTIONS)
     atexit.register(gc.freeze)
 
 

@@ -153,8 +153,7 @@ class KernelCache(caching.NullCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         if (contents := self._contents(signature, context)) is None:
             return None
-        # Numba would first import all that it can compile, and SciPy's BLAS, for a fifth of a
-        # second.
+        # Numba would first import all that it can compile, and SciPy's BLAS, which takes 0.2 s.
         rtsys.initialize(context)
         return compiler.CompileResult._rebuild(context, *pickle.loads(contents))
 
@@ -164,10 +163,8 @@ class KernelCache(caching.NullCache):
         if (folder := folders()[1]) is None:
             compiling.say_uncached("no folder for it can be written to")
             return
-        name, contents = (
-            self._name(signature, compiled.target_context),
-            serialize.dumps(compiled._reduce()),
-        )
+        name = self._name(signature, compiled.target_context)
+        contents = serialize.dumps(compiled._reduce())
         draft = folder / f"{name}.draft"
         try:
             draft.write_bytes(self._checksum(contents) + contents)

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 # A program that has not set up logging shows warnings, and only those, on standard error.
 LOG = logging.getLogger("matchless")
+UNCACHED = "Matchless cannot keep its compiled code"
 _QUIET_SECONDS = 1.0
 _NOTICE = "Compiling for this processor. That takes some seconds, and later runs skip it."
 
@@ -84,7 +85,7 @@ def say_uncached(reason: str) -> None:
     """Say, once in this process, that compiled code cannot be kept."""
     _say_once(
         "uncached",
-        f"Matchless cannot keep its compiled code ({reason}), so each run compiles anew. Set "
+        f"{UNCACHED} ({reason}), so each run compiles anew. Set "
         "NUMBA_CACHE_DIR to a folder that can hold it, or run `matchless compile` when installing.",
     )
 

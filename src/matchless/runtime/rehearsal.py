@@ -94,6 +94,7 @@ def rehearse_all(rehearsals: Sequence[Callable[[], None]], cores: int, bar: Prog
     """Run each rehearsal in a process of its own, ``cores`` at a time.
 
     Raises:
+        OSError: If one could not store its kernels, as on a full disk.
         RuntimeError: If one fails, with what it wrote to standard error.
     """
     waiting = list(rehearsals)
@@ -106,8 +107,10 @@ def rehearse_all(rehearsals: Sequence[Callable[[], None]], cores: int, bar: Prog
             time.sleep(_POLL_SECONDS)
             for process in [process for process in running if process.poll() is not None]:
                 (errors := running.pop(process)).seek(0)
+                said = errors.read().decode(errors="replace")
+                if compiling.UNCACHED in said:
+                    raise OSError(said.strip())
                 if process.returncode:
-                    said = errors.read().decode(errors="replace")
                     raise RuntimeError(f"compiling ended with status {process.returncode}.\n{said}")
             bar.update(1 - (len(waiting) + len(running)) / len(rehearsals))
 

@@ -1,5 +1,6 @@
 """Rehearsals of the jobs that build on the solver, and of the papers' methods."""
 
+from importlib.util import find_spec
 from itertools import product
 
 import numpy as np
@@ -50,12 +51,15 @@ def quadratic() -> None:
 def shapes() -> None:
     from scipy.spatial import ConvexHull
 
+    from matchless.shapes import match_shapes
+
     ball = np.random.default_rng(0).normal(size=(1000, 3))
     ball /= np.linalg.norm(ball, axis=1, keepdims=True)
     faces, points = ConvexHull(ball).simplices, ball * [1, 2, 3] + ball[:, ::-1] ** 2 / 4
     for cloud in points, points[:, :2], points[:50]:
         matchless.align(cloud, cloud + 1)
-    matchless.shapes.match_shapes(points, points + 1, source_faces=faces, target_faces=faces)
+    if find_spec("robust_laplacian"):
+        match_shapes(points, points + 1, source_faces=faces, target_faces=faces)
 
 
 def automata() -> None:
