@@ -122,6 +122,7 @@ class TreeScan:
         self, rows: np.ndarray, prices: np.ndarray, k: int, run: Run, tie: float
     ) -> tuple[np.ndarray, ...]:
         """Return columns, rough values and bounds."""
+        rows = np.ascontiguousarray(rows)  # A strided view would compile the search once more.
         self._reprice(prices, len(rows), run)
         queries = (self._tree, self._x, self._calipers.left, self._calipers.widths, float(tie))
 
