@@ -12,7 +12,7 @@ def parts() -> dict[str, list[Callable[[], None]]]:
     others += [methods.shapes, methods.automata]
     others += [methods.similarity, methods.layers] if find_spec("torch") else []
     return {
-        "matching": [solver.vectors, solver.small, solver.matrices],
+        "matching": [solver.vectors, solver.precisions, solver.small, solver.matrices],
         "transport": [solver.small_transport, solver.loads],
         **{rehearsal.__name__: [rehearsal] for rehearsal in others},
     }

@@ -58,6 +58,17 @@ def vectors() -> None:
     matchless.match(*_points(3, size=5 * _SIZE))
 
 
+def precisions() -> None:
+    """The scans of short and long vectors, and the finer ones that far clumps call for."""
+    for width, dtype in product([2, 8, 16, 1000], [np.float64, np.float32]):
+        points = _points(width, dtype, 800)
+        clumps = points + 1e5 * np.random.default_rng(0).integers(2, size=(2, 800, 1))
+        for x, y in points, clumps.astype(dtype):
+            matchless.match(x, y)
+        x, y = points
+        matchless.match(x, y, metric="cityblock")
+
+
 def matrices() -> None:
     """The scans of dense and sparse matrices of each type, and of sparse vectors."""
     from scipy import sparse
