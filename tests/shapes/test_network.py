@@ -51,6 +51,16 @@ def test_training_lowers_both_losses(form, device):
         assert np.mean(losses[-8:]) < 0.9 * np.mean(losses[:3])
 
 
+def test_bfloat16_changes_the_outputs_only_by_rounding_and_trains(device):
+    network = ShapeNetwork.load(SAVED, device)
+    points = torch.tensor(POSES, dtype=torch.float32, device=device)
+    exact, rounded = network.basis(points), network.basis(points, bfloat16=True)
+    assert rounded.dtype == torch.float32
+    assert 0 < (rounded - exact).norm() < 0.05 * exact.norm()
+    for losses in trained(device, bfloat16=True, max_angle=0, bend=0).losses.values():
+        assert np.mean(losses[-8:]) < 0.9 * np.mean(losses[:3])
+
+
 def test_training_repeats_and_leaves_the_global_generator_alone():
     state = torch.get_rng_state()
     first, second = (trained("cpu", 3, validation=POSES[:2]) for _ in range(2))

@@ -90,6 +90,7 @@ class ShapeNetwork(nn.Module):
         agreement: float = 1.0,
         learning_rate: float = 0.01,
         validation: Array | None = None,
+        bfloat16: bool = False,
         threads: int | None = None,
         time_limit: float | None = None,
         progress: bool | None = None,
@@ -116,6 +117,9 @@ class ShapeNetwork(nn.Module):
                 none; short runs need it.
             learning_rate: At the start of each stage. It falls to zero.
             validation: Other shapes. Each stage then keeps the weights that score best on them.
+            bfloat16: Compute the hidden layers in bfloat16. That more than halves the time on a
+                processor with instructions for it, and is much slower on one without. The weights
+                and the losses stay in float32.
             threads: The most threads to use.
             time_limit: Seconds after which training ends. The stages share them as they do steps.
             progress: Whether long work shows a bar. By default it does in a terminal.
@@ -146,12 +150,12 @@ class ShapeNetwork(nn.Module):
 
         def basis_loss(x: Tensor) -> Tensor:
             seed = int(random.integers(2**31)) if self.basis.training else 0
-            return objectives.basis_loss(self.basis(x), x, form, k, seed)
+            return objectives.basis_loss(self.basis(x, bfloat16), x, form, k, seed)
 
         def descriptor_loss(x: Tensor) -> Tensor:
             with torch.no_grad():
-                basis = self.basis(x)
-            return objectives.descriptor_loss(basis, self.descriptors(x), agreement)
+                basis = self.basis(x, bfloat16)
+            return objectives.descriptor_loss(basis, self.descriptors(x, bfloat16), agreement)
 
         def validator(loss: Callable[[Tensor], Tensor]) -> Callable[[], float] | None:
             if validation is None:
@@ -250,8 +254,14 @@ class ShapeNetwork(nn.Module):
     ) -> np.ndarray:
         """Return the row of ``target`` for each row of ``source``.
 
-        Each point takes the nearest in ``embed``. If ``bijective``, no two take the same one,
-        and the exact solver makes the sum of squared distances least.
+        Args:
+            source: Shape ``(n, 3)``.
+            target: Shape ``(m, 3)``.
+            bijective: Give no two points the same partner, at the least sum of squared distances
+                in ``embed``. By default each point takes its nearest.
+            refine: Rounds of refinement, as in ``embed``.
+            threads: The most threads to use.
+            progress: Whether long work shows a bar. By default it does in a terminal.
         """
         ours, theirs = self.embed(source, target, refine=refine, threads=threads)
         if not bijective:
@@ -260,13 +270,22 @@ class ShapeNetwork(nn.Module):
         return match(ours, theirs, device=self.device, threads=threads, progress=progress).cols
 
     def save(self, path: FilePath) -> None:
-        """Write the network atomically."""
+        """Write the network atomically.
+
+        Args:
+            path: A safetensors file.
+        """
         arrays = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
         save_model(path, _KIND, arrays, {**self._sizes, "seed": self.seed})
 
     @classmethod
     def load(cls, path: FilePath, device: Device = None) -> Self:
-        """Read a network that ``save`` wrote."""
+        """Read a network that ``save`` wrote.
+
+        Args:
+            path: The file.
+            device: ``"cpu"`` or ``"cuda"``.
+        """
         arrays, settings = load_model(path, _KIND)
         network = cls(**settings, device=device)
         network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})

@@ -41,12 +41,16 @@ class PointNet(nn.Module):
             nn.Linear(4 * width, outputs),
         )
 
-    def forward(self, points: Tensor) -> Tensor:
+    def forward(self, points: Tensor, bfloat16: bool = False) -> Tensor:
+        """Return each point's vector. With ``bfloat16``, the hidden layers compute in that type."""
         batch, n, _ = points.shape
-        local = self.local(points.flatten(0, 1)).view(batch, n, -1)
-        summary = self.summary(self._pool(local))
-        joined = self.from_local(local) + self.from_summary(summary)[:, None]
-        return self.head(joined.flatten(0, 1)).view(batch, n, -1)
+        with torch.autocast(points.device.type, torch.bfloat16, enabled=bfloat16):
+            local = self.local(points.flatten(0, 1)).view(batch, n, -1)
+            summary = self.summary(self._pool(local))
+            joined = self.from_local(local) + self.from_summary(summary)[:, None]
+            hidden = self.head[:-1](joined.flatten(0, 1))
+        # Eight bits would not tell neighbouring points apart, so the last layer keeps them all.
+        return self.head[-1](hidden.to(points.dtype)).view(batch, n, -1)
 
     def _pool(self, features: Tensor) -> Tensor:
         """Return each feature's maximum over as many points as a training cloud had.
