@@ -97,3 +97,49 @@ def views(make_surface, random):
             strays = random.uniform(scan.min(0), scan.max(0), (len(scan) // 100, 3))
             scans.append(np.vstack([scan, strays]))
         yield tuple(scans)
+
+
+def outlines(random):
+    """Yield two noisy arcs of one smooth closed curve after another."""
+    while True:
+        waves = np.arange(2, 9)[:, None]
+        sizes, phases = random.normal(0, 0.5, 7) / waves[:, 0], random.uniform(0, 7, (7, 1))
+        noise, length, arcs = random.choice([0.001, 0.003, 0.01]), random.uniform(4, 5), []
+        for start in (0, 2 * np.pi - length):
+            angles = random.uniform(start, start + length, random.choice([400, 1000, 3000]))
+            radii = 1 + sizes @ np.sin(waves * angles + phases)
+            points = radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+            arcs.append(points + random.normal(0, noise, points.shape))
+        yield tuple(arcs)
+
+
+def rooms(dimensions, random):
+    """Yield what a laser sees from two places in one room with cupboards after another."""
+    square = np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j])
+    while True:
+        sizes = np.r_[[random.uniform(3, 6, 2)], random.uniform(0.2, 0.6, (8, 2))]
+        corners = sizes[:, :1] * square.real + 1j * sizes[:, 1:] * square.imag
+        places = random.uniform(-1, 1, (200, 2)) * sizes[0] @ [1, 1j]
+        corners[1:] = corners[1:] * np.exp(1j * random.uniform(0, 7, (8, 1))) + places[:8, None]
+        clear = 0.8 * places[abs(0.8 * places[:, None] - places[:8]).min(1) > 1]
+        yield tuple(_laser_scan(corners, place, dimensions, random) for place in clear[:2])
+
+
+def _laser_scan(corners, place, dimensions, random):
+    """Return where beams over 270° meet upright polygons or the floor, with 1 cm of noise.
+
+    In three dimensions the laser is 1.5 m above the floor, and has 40 rows of beams.
+    """
+    count, slopes = (1080, [0.0]) if dimensions == 2 else (500, np.linspace(-0.7, 0.2, 40))
+    beams = np.exp(1j * (random.uniform(0, 7) + np.linspace(0, 1.5 * np.pi, count)))
+    # These are each side's ends, as seen along each beam.
+    first, second = (
+        (c.ravel() - place) / beams[:, None] for c in (corners, np.roll(corners, 1, 1))
+    )
+    ranges = (first.real * second.imag - second.real * first.imag) / (second.imag - first.imag)
+    ranges = np.where((first.imag * second.imag < 0) & (ranges > 0), ranges, np.inf).min(1)
+    slopes = np.array(slopes)[:, None]
+    ranges = np.minimum(ranges, 1.5 / np.maximum(-slopes, 1e-9))
+    ranges += random.normal(0, 0.01, ranges.shape)
+    ground = (place + beams * ranges).ravel()
+    return np.column_stack([ground.real, ground.imag, (slopes * ranges).ravel()])[:, :dimensions]

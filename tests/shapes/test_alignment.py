@@ -7,6 +7,7 @@ from scipy.stats import special_ortho_group
 from benchmarks.shapes import scans
 from matchless.runtime.errors import InputError
 from matchless.shapes import align, procrustes
+from matchless.shapes.rigid import search
 from matchless.shapes.rigid.descriptors import surface_histograms
 
 
@@ -133,6 +134,29 @@ def test_noise_wider_than_the_spacing_is_averaged_out():
     assert result.reliable
 
 
+@pytest.mark.parametrize("mirror", [1, -1])
+def test_arcs_of_one_outline_are_found_without_shared_points(mirror):
+    pairs = scans.outlines(np.random.default_rng(2))
+    for _ in range(3):
+        part, target = next(pairs)
+        result = align(source := moved(part * [1, mirror]), target, reflection=mirror < 0)
+        assert result.reliable or mirror < 0  # Twice the poses can leave a short arc in doubt.
+        assert np.abs(result.apply(source) - part).max() < 0.03
+
+
+@pytest.mark.parametrize("d", [2, 3])
+def test_walls_alone_do_not_make_two_rooms_the_same(d, monkeypatch):
+    monkeypatch.setattr(search, "raced_poses", lambda *_: ([], 0.1))  # It would only add rivals.
+    rooms = scans.rooms(d, np.random.default_rng(100))
+    pairs = [next(rooms) for _ in range(10)]
+    for (source, _), (_, target) in zip(pairs[6:], pairs[5:], strict=False):
+        assert not align(moved(source), target).reliable
+    part, target = max(pairs, key=lambda pair: scans.overlap(*pair))
+    result = align(source := moved(part), target)
+    assert result.reliable
+    assert np.abs(result.apply(source) - part).max() < 0.05
+
+
 def test_descriptors_ignore_motion_and_mirroring():
     points = 15 * terrain(0, 800)
     np.testing.assert_allclose(
@@ -150,6 +174,7 @@ def cylinder(seed):
     [
         (terrain(1), terrain(2)),
         (cylinder(0), cylinder(1)),
+        (cylinder(0)[:, :2], cylinder(1)[:, :2]),
         (
             terrain(0, 3000) * [1, 1, 0.001] + 1e-3 * np.sin(terrain(0, 3000) * 1e5),
             terrain(0) * [1, 1, 0.001],
@@ -161,6 +186,7 @@ def cylinder(seed):
     ids=[
         "unrelated surfaces",
         "a cylinder",
+        "an arc of a circle",
         "a plane",
         "unrelated volumes",
         "unrelated numbers",

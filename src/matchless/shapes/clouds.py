@@ -1,18 +1,14 @@
 """Checking, sampling and measuring clouds of points."""
 
-from typing import NamedTuple
-
 import numpy as np
+from scipy import sparse
 from scipy.spatial import KDTree
 
+from matchless.assignment.api import assign
 from matchless.runtime.checks import finite_array, real_array
 from matchless.runtime.errors import InputError, Option
-from matchless.runtime.kernel import kernel, step
+from matchless.runtime.kernel import kernel
 from matchless.runtime.types import Array
-
-# A point and about two rings around it: the fewest that give a steady plane on an irregular cloud.
-PLANE_NEIGHBOURS = 12
-_QUERIES_FOR_A_THREAD = 600  # Fewer take no longer than starting it.
 
 
 def cloud(
@@ -110,6 +106,21 @@ def search_tree(points: np.ndarray) -> KDTree:
     return KDTree(points, balanced_tree=False, compact_nodes=False)
 
 
+def matched_candidates(
+    costs: np.ndarray, cols: np.ndarray, limit: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows and columns of the exact partial matching among listed candidates.
+
+    Row ``i`` may take ``cols[i, j]`` at ``costs[i, j]``, or stay unmatched at ``limit``.
+    """
+    near = costs < limit
+    in_play, cols = np.unique(cols[near], return_inverse=True)
+    starts, shape = np.append(0, near.sum(1).cumsum()), (len(costs), len(in_play))
+    listed = sparse.csr_array((costs[near], cols, starts), shape)
+    pairs = assign(listed, unmatched_cost=limit, threads=1, progress=False)
+    return pairs.rows, in_play[pairs.cols]
+
+
 def farthest_first(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return up to ``count`` rows that each lie farthest from all before, and those distances.
 
@@ -145,83 +156,6 @@ def _sample_farthest(
                 scratch[i] += (columns[axis, i] - columns[axis, farthest]) ** 2
         for i in range(len(nearest)):
             nearest[i] = min(nearest[i], scratch[i]) if taken else scratch[i]
-
-
-class Planes(NamedTuple):
-    """The planes that fit the neighbourhoods of some points.
-
-    Attributes:
-        normals: Unit vectors, each facing either way.
-        thickness: The spread across each plane, as a share of the least spread within it.
-        extent: The distance to the farthest neighbour.
-    """
-
-    normals: np.ndarray
-    thickness: np.ndarray
-    extent: np.ndarray
-
-
-def tangent_planes(tree: KDTree, points: np.ndarray, threads: int = 1) -> Planes:
-    """Fit a plane to the neighbours in ``tree`` of each of the 3D ``points``."""
-    count = min(PLANE_NEIGHBOURS, tree.n)
-    distances, neighbours = tree.query(points, count, workers=query_threads(points, threads))
-    planes = Planes(np.empty((len(points), 3)), np.empty(len(points)), distances[:, -1])
-    _fit_planes(tree.data, neighbours, planes.normals, planes.thickness)
-    return planes
-
-
-def query_threads(points: np.ndarray, threads: int) -> int:
-    """Return how many of the ``threads`` are worth starting to search a tree for ``points``."""
-    return min(threads, 1 + len(points) // _QUERIES_FOR_A_THREAD)
-
-
-@kernel
-def _fit_planes(
-    points: np.ndarray, neighbours: np.ndarray, normals: np.ndarray, thickness: np.ndarray
-) -> None:
-    """Find each scatter matrix's least eigenvector. LAPACK takes ten times as long at 3 × 3."""
-    mean, scatter = np.empty(3), np.empty((3, 3))
-    for i in range(len(neighbours)):
-        mean[:], scatter[:] = 0.0, 0.0
-        for j in neighbours[i]:
-            for a in range(3):
-                mean[a] += points[j, a] / neighbours.shape[1]
-        for j in neighbours[i]:
-            for a in range(3):
-                for b in range(3):
-                    scatter[a, b] += (points[j, a] - mean[a]) * (points[j, b] - mean[b])
-        least, middle, greatest = _eigenvalues(scatter)
-        # Neighbours along a line fit many planes. The small term makes them count as thick.
-        floor = 1e-6 * greatest + 1e-300
-        thickness[i] = np.sqrt((abs(least) + floor) / (abs(middle) + floor))
-        # Without its least eigenvalue, the matrix has rows that lie in the plane. The longest
-        # cross product of two of them is the steadiest normal.
-        for a in range(3):
-            scatter[a, a] -= least
-        normals[i, 0], normals[i, 1], normals[i, 2], longest = 1.0, 0.0, 0.0, 0.0
-        for a in range(3):
-            b = (a + 1) % 3
-            x = scatter[a, 1] * scatter[b, 2] - scatter[a, 2] * scatter[b, 1]
-            y = scatter[a, 2] * scatter[b, 0] - scatter[a, 0] * scatter[b, 2]
-            z = scatter[a, 0] * scatter[b, 1] - scatter[a, 1] * scatter[b, 0]
-            length = np.sqrt(x * x + y * y + z * z)
-            if length > longest:
-                longest = length
-                normals[i, 0], normals[i, 1], normals[i, 2] = x / length, y / length, z / length
-
-
-@step
-def _eigenvalues(matrix: np.ndarray) -> tuple[float, float, float]:
-    """Return a symmetric 3 × 3 matrix's eigenvalues, least first, by the trigonometric formula."""
-    mean = (matrix[0, 0] + matrix[1, 1] + matrix[2, 2]) / 3
-    xx, yy, zz = matrix[0, 0] - mean, matrix[1, 1] - mean, matrix[2, 2] - mean
-    xy, xz, yz = matrix[0, 1], matrix[0, 2], matrix[1, 2]
-    spread = np.sqrt((xx * xx + yy * yy + zz * zz + 2 * (xy * xy + xz * xz + yz * yz)) / 6)
-    determinant = xx * (yy * zz - yz * yz) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
-    angle = np.arccos(min(max(determinant / (2 * spread**3 + 1e-300), -1.0), 1.0)) / 3
-    greatest = mean + 2 * spread * np.cos(angle)
-    least = mean + 2 * spread * np.cos(angle + 2 * np.pi / 3)
-    return least, 3 * mean - least - greatest, greatest
 
 
 def dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:

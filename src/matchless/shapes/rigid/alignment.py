@@ -69,7 +69,11 @@ class Alignment:
         return len(self.matching.rows) / self._smaller_size
 
     def apply(self, points: Array) -> np.ndarray:
-        """Return ``points``, moved as the source was."""
+        """Return ``points``, moved as the source was.
+
+        Args:
+            points: Shape ``(k, d)``, in the source's coordinates.
+        """
         return Pose(self.rotation, self.translation).apply(np.asarray(points))
 
 

@@ -3,13 +3,46 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from matchless.costs.retrieval import top_k
 from matchless.runtime.kernel import kernel
-from matchless.shapes.clouds import search_tree, tangent_planes
+from matchless.shapes.clouds import dots, matched_candidates, search_tree
+from matchless.shapes.neighbours import BoxTree
 
 _RADIUS = 6.0  # In voxels. A wider descriptor is more telling, but more often cut by an edge.
 _SHELLS, _BINS = 3, 6
 _GENTLE_SLOPE = 0.3  # Half of the bins go to sines below this, where smooth surfaces differ.
 _NEIGHBOURS = 6  # With more, it is seldom that all of a point's are in both clouds.
+_CANDIDATES = 8  # A right partner is seldom farther down a descriptor's list of nearest ones.
+# A pair may cost this many times the median cost of a nearest one. That keeps the right pairs, and
+# spares the solver the long search for partners that do not exist.
+_COSTLIEST_PAIR = 2.0
+_PLANE_WITNESSES = 200  # This many points show what share of a cloud lies on a plane.
+_PARALLEL_COSINE = 0.95  # Normals on one plane agree within 18°, even on a noisy scan.
+_SMALL_PLANE = 0.01  # Planes with less than this share of a cloud count by their size.
+
+
+def matched_descriptors(
+    ours: np.ndarray, theirs: np.ndarray, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Match descriptors one to one, each among its nearest few. There is at least one pair."""
+    # The nearest y to x has the greatest x·y − y·y / 2.
+    queries = np.column_stack([ours, np.ones_like(ours[:, 0])])
+    items = np.column_stack([theirs, dots(theirs, theirs) / -2])
+    cols, scores = top_k(queries, items, _CANDIDATES, device="cpu", threads=threads)
+    costs = np.maximum(dots(ours, ours)[:, None] - 2 * scores, 0)
+    limit = _COSTLIEST_PAIR * np.median(costs[:, 0]) + 1e-3  # A copy's descriptors cost nothing.
+    return matched_candidates(costs, cols, limit)
+
+
+def rarities(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """Return how much each point says about a pose, for a cloud that is measured in voxels.
+
+    Any wall fits any other, however large they are. So the points of one plane share one weight.
+    """
+    step = 1 + len(points) // _PLANE_WITNESSES
+    heights = normals @ points[::step].T - dots(normals, points)[:, None]
+    parallel = abs(normals @ normals[::step].T) > _PARALLEL_COSINE
+    return 1 / (((abs(heights) < 1) & parallel).mean(1) + _SMALL_PLANE)
 
 
 def neighbour_distances(tree: KDTree, points: np.ndarray) -> np.ndarray:
@@ -25,9 +58,8 @@ def surface_histograms(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     It is a histogram of point pair features, in the manner of FPFH (Rusu et al., 2009).
     """
-    tree = search_tree(points)
-    normals = tangent_planes(tree, points).normals
-    pairs = tree.query_pairs(_RADIUS, output_type="ndarray")
+    normals = BoxTree(points).tangent_planes(points).normals
+    pairs = search_tree(points).query_pairs(_RADIUS, output_type="ndarray")
     counts, heights = np.zeros((len(points), 3, _SHELLS, _BINS)), np.zeros(len(points))
     _count_pair_features(points, normals, pairs, counts, heights)
     # A normal may face either way, which reverses the two signed histograms. The side on which

@@ -31,6 +31,11 @@ class Pose(NamedTuple):
 def procrustes(source: Array, target: Array, *, reflection: bool = False) -> Pose:
     """Return the rotation and translation that bring each row of ``source`` nearest its partner.
 
+    Args:
+        source: Points, shape ``(n, d)``.
+        target: Their partners, row for row.
+        reflection: Allow the motion to mirror the source.
+
     >>> rotation, translation = procrustes([[0, 0], [1, 0]], [[5, 5], [5, 6]])
     >>> rotation.round().astype(int).tolist(), translation.round().tolist()
     ([[0, -1], [1, 0]], [5.0, 5.0])

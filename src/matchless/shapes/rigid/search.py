@@ -3,17 +3,23 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from matchless.assignment.api import match
 from matchless.runtime.run import Run
-from matchless.shapes.clouds import dots, search_tree, subset, tangent_planes
+from matchless.shapes.clouds import dots, search_tree, subset
+from matchless.shapes.neighbours import BoxTree
 from matchless.shapes.rigid.consensus import agreed_poses
-from matchless.shapes.rigid.descriptors import neighbour_distances, surface_histograms
-from matchless.shapes.rigid.icp import Fit, Icp, PlaneIcp, PointIcp
+from matchless.shapes.rigid.curves import lifted, tangent_poses
+from matchless.shapes.rigid.descriptors import (
+    matched_descriptors,
+    neighbour_distances,
+    rarities,
+    surface_histograms,
+)
+from matchless.shapes.rigid.icp import TRIAL_POINTS, Fit, Icp, PlaneIcp, PointIcp
 from matchless.shapes.rigid.motions import Pose, distinct, moment_poses, random_poses
 from matchless.shapes.rigid.race import raced_poses
-from matchless.shapes.rigid.verdict import TRIAL_POINTS, TRIAL_ROUNDS, Verdict, judge, score
+from matchless.shapes.rigid.verdict import Verdict, judge, score
 from matchless.shapes.rigid.voxels import thinned, thinned_alike
 
 _MUCH_LARGER = 1.5  # A source this many times as wide as the target changes places with it.
@@ -22,20 +28,22 @@ _MOST_DESCRIBED_DIMENSIONS = 32  # The consensus holds d² numbers for each pair
 _POOL = 25_000  # Thinning sees this many points, which is some twenty for each voxel.
 _LEAST_SURFACE = 200  # Fewer points do not show a surface's planes.
 _THIN = 0.35  # The median thickness up to which a cloud is a surface. A filled volume has 0.7.
-_SMOOTHING = (0.25, 0.5, 1.0)  # Voxel sizes to average a noisy scan over, until it is thin.
+# Voxel sizes to average a noisy scan over, until it is thin, for curves and for surfaces. The
+# voxels of a curve are finer.
+_SMOOTHING = {1: (0.5, 1.0, 2.0), 2: (0.25, 0.5, 1.0)}
 _THICKNESS_POINTS = 200  # Enough for a steady median.
 _HEAT_POINTS, _HEAT_ROUNDS = 200, 6  # Enough to tell promising poses from hopeless ones.
 # A wrong pose can have a few times the inliers of the right one, where descriptors are alike.
 _LEAST_LIKELY, _LIKELY_VOTES = 3, 0.2
 _FINALISTS, _FINALIST_SCORE = 4, 0.6  # A pose with less of the best score is no rival to it.
-_FINAL_ROUNDS = 100
+_TRIAL_ROUNDS, _FINAL_ROUNDS = 20, 100
 
 
 class _Surfaces(NamedTuple):
     """Two clouds as surfaces: thinned to one ``voxel``, and as fine as their noise allows."""
 
     coarse: list[np.ndarray]
-    fine: tuple[KDTree, KDTree]
+    fine: tuple[BoxTree, BoxTree]
     voxel: float
 
 
@@ -53,27 +61,30 @@ def find_pose(
     random = run.random()
 
     run.stage("Matching descriptors", 0.3)
+    d = source.shape[1]
     search: _SurfaceSearch | _PointSearch
     if surfaces := _as_surfaces(source, target, random, run):
-        search = _SurfaceSearch(surfaces, random, run)
+        search = (_CurveSearch if d == 2 else _SurfaceSearch)(surfaces, random, run)
     else:
         search = _PointSearch(random.permutation(source), target, given, reflection, run)
     fits, unlikely = search.described(reflection, random)
     verdict = judge(search.icp, fits, search.attainable)
 
-    if verdict.doubt and not run.late():
+    # The search for curves has tried every pose already.
+    if verdict.doubt and not isinstance(search, _CurveSearch) and not run.late():
         run.stage("Trying random poses", 0.9)
         # Where one cloud is only a part of the other, their centres do not meet.
         slack = np.sqrt(abs(source.var(0).sum() - target.var(0).sum()))
         poses = [given, *moment_poses(source, target, reflection)]
-        poses += random_poses(starts, source.shape[1], slack, reflection, random)
+        poses += random_poses(starts, d, slack, reflection, random)
         poses, error = raced_poses(poses, source, target, reflection, random, run)
         fits += search.finalists(poses + unlikely + [given], error)
         verdict = judge(search.icp, fits, search.attainable)
 
     run.stage("Refining", 1)
     (best,) = _refined([verdict.best], search.icp, search.icp.final_points, run, _FINAL_ROUNDS)
-    return Verdict(Fit(best.pose, search.icp.longest_pair(best, TRIAL_POINTS)), verdict.doubt)
+    pose = Pose(best.pose.rotation[:d, :d], best.pose.translation[:d])  # Curves were lifted.
+    return Verdict(Fit(pose, search.icp.longest_pair(best, TRIAL_POINTS)), verdict.doubt)
 
 
 class _SurfaceSearch:
@@ -81,9 +92,15 @@ class _SurfaceSearch:
 
     def __init__(self, surfaces: _Surfaces, random: np.random.Generator, run: Run) -> None:
         (ours, theirs), fine, self.voxel = surfaces
-        self.rough = PlaneIcp(search_tree(ours), search_tree(theirs), self.voxel, random, 1)
-        self.icp, self.run = PlaneIcp(*fine, self.voxel, random, run.count), run
+        tree, other = (BoxTree(points, fine[0].curve) for points in (ours, theirs))
+        self.rough = PlaneIcp(tree, other, self.voxel, random, run)
+        self.icp, self.run = PlaneIcp(*fine, self.voxel, random, run), run
         self.attainable = min(len(theirs) / len(ours), 1)
+        weights = rarities(ours / self.voxel, tree.tangent_planes(ours).normals)
+        for icp in (self.rough, self.icp):
+            # A voxel's weight is shared among its points, since a scan is densest near the scanner.
+            voxels = tree.nearest(icp.source[:TRIAL_POINTS], 1)[1][:, 0]
+            icp.weights = weights[voxels] / np.bincount(voxels)[voxels]
 
     def described(
         self, reflection: bool, random: np.random.Generator
@@ -93,11 +110,8 @@ class _SurfaceSearch:
         (x_normals, ours), (y_normals, theirs) = self.run.map(
             surface_histograms, (x / self.voxel, y / self.voxel)
         )
-        pairs = match(ours, theirs, threads=self.run.count, progress=False)
-        points, normals = (
-            (x[pairs.rows], y[pairs.cols]),
-            (x_normals[pairs.rows], y_normals[pairs.cols]),
-        )
+        rows, cols = matched_descriptors(ours, theirs, self.run.count)
+        points, normals = (x[rows], y[cols]), (x_normals[rows], y_normals[cols])
         poses, votes = agreed_poses(points, normals, self.voxel, reflection, random)
         likely = max(_LEAST_LIKELY, (votes >= _LIKELY_VOTES * votes[0]).sum())
         return self.finalists(poses[:likely], self.voxel), poses[likely:]
@@ -113,8 +127,20 @@ class _SurfaceSearch:
         return _refined([Fit(pose, tolerance) for pose in poses], self.icp, TRIAL_POINTS, self.run)
 
 
+class _CurveSearch(_SurfaceSearch):
+    """The same for two curves in the plane."""
+
+    def described(
+        self, reflection: bool, random: np.random.Generator
+    ) -> tuple[list[Fit], list[Pose]]:
+        """Return the best fits among all poses at which the curves touch."""
+        x, y = self.rough.source, self.rough.target
+        poses = tangent_poses(x, y, self.voxel, reflection, self.run)
+        return self.finalists(poses, self.voxel), []
+
+
 class _PointSearch:
-    """The same for any other clouds: curves, volumes, few points or many dimensions."""
+    """The same for any other clouds: volumes, curves in space, few points or many dimensions."""
 
     def __init__(
         self, source: np.ndarray, target: np.ndarray, given: Pose, reflection: bool, run: Run
@@ -149,31 +175,34 @@ class _PointSearch:
 def _as_surfaces(
     source: np.ndarray, target: np.ndarray, random: np.random.Generator, run: Run
 ) -> _Surfaces | None:
-    """Return the clouds as surfaces, or ``None`` unless both are curved surfaces in 3D."""
-    if source.shape[1] != 3 or min(len(source), len(target)) < _LEAST_SURFACE:
+    """Return the clouds as surfaces, or ``None`` unless they are surfaces or planar curves."""
+    d = source.shape[1]
+    if d not in (2, 3) or min(len(source), len(target)) < _LEAST_SURFACE:
         return None
-    pools = [subset(points, _POOL, random) for points in (source, target)]
-    if any(np.linalg.matrix_rank(x.T @ x, rtol=1e-10) < 3 for x in (source, target)):
+    if any(np.linalg.matrix_rank(x.T @ x, rtol=1e-10) < d for x in (source, target)):
         return None  # In a flat drawing, only the points themselves can fix the pose.
-    coarse, voxel = thinned_alike(pools)
-    ours, theirs = run.map(lambda points: _smoothed(points, voxel), (source, target))
+    if d == 2:
+        source, target = lifted(source), lifted(target)
+    coarse, voxel = thinned_alike([subset(x, _POOL, random) for x in (source, target)], d - 1)
+    ours, theirs = run.map(lambda points: _smoothed(points, voxel, d - 1), (source, target))
     if ours is None or theirs is None or min(map(len, coarse)) < _LEAST_SURFACE // 4:
         return None
     return _Surfaces(coarse, (ours, theirs), voxel)
 
 
-def _smoothed(points: np.ndarray, voxel: float) -> KDTree | None:
+def _smoothed(points: np.ndarray, voxel: float, dimension: int) -> BoxTree | None:
     """Return the cloud, averaged no more than it takes to make it a thin surface."""
-    for share in (None, *_SMOOTHING):
+    for share in (None, *_SMOOTHING[dimension]):
         smooth = points if share is None else thinned(points, share * voxel)
-        tree, some = search_tree(smooth), smooth[:: 1 + len(smooth) // _THICKNESS_POINTS]
-        if np.median(tangent_planes(tree, some).thickness) < _THIN:
+        tree = BoxTree(smooth, curve=dimension == 1)
+        some = smooth[:: 1 + len(smooth) // _THICKNESS_POINTS]
+        if np.median(tree.tangent_planes(some).thickness) < _THIN:
             return tree
     return None
 
 
 def _refined(
-    fits: list[Fit], icp: Icp, points: int, run: Run, rounds: int = TRIAL_ROUNDS
+    fits: list[Fit], icp: Icp, points: int, run: Run, rounds: int = _TRIAL_ROUNDS
 ) -> list[Fit]:
     return [icp.refine(fit, points, 1 if run.late() else rounds) for fit in fits]
 
@@ -182,6 +211,6 @@ def _ranked(
     poses: list[Pose], icp: Icp, points: int, limit: float
 ) -> tuple[list[Pose], np.ndarray]:
     """Return the poses and their scores, best first."""
-    scores = np.array([score(icp.residuals(pose, points, limit), limit) for pose in poses])
+    scores = np.array([score(icp, icp.residuals(pose, points, limit), limit) for pose in poses])
     order = np.argsort(-scores, kind="stable")
     return [poses[index] for index in order], scores[order]

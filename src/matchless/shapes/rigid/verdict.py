@@ -3,16 +3,16 @@
 At the right pose, nearly every point that comes near the target lies on it, within the clouds' own
 noise. At a wrong one the clouds cross, and as many points are merely near. A pose that fits is
 still not trusted if a different one fits about as well, as with a plane or a symmetric part.
+Shares of points are weighted, so that a floor or a long wall counts no more than a small feature.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from matchless.shapes.rigid.icp import Fit, Icp, PointIcp
+from matchless.shapes.rigid.icp import TRIAL_POINTS, Fit, Icp, PointIcp
 from matchless.shapes.rigid.motions import distinct
 
-TRIAL_POINTS, TRIAL_ROUNDS = 1000, 20  # Shares of this many points are steady to about 2%.
 # `python -m benchmarks align` measures the verdict that these give, both ways.
 _NEAR = 4.0  # A point within this many times the noise is near the target.
 _LEAST_TIGHTNESS = 0.85  # The share of the near points that must lie on the target.
@@ -33,9 +33,9 @@ class Verdict(NamedTuple):
     doubt: str | None
 
 
-def score(residuals: np.ndarray, tolerance: float) -> float:
+def score(icp: Icp, residuals: np.ndarray, tolerance: float) -> float:
     """Return the share of inliers, each counting less as it nears ``tolerance``, as in MSAC."""
-    return float(np.maximum(1 - (residuals / tolerance) ** 2, 0).mean())
+    return icp.share(np.maximum(1 - (residuals / tolerance) ** 2, 0))
 
 
 def judge(icp: Icp, fits: list[Fit], attainable: float) -> Verdict:
@@ -49,12 +49,12 @@ def judge(icp: Icp, fits: list[Fit], attainable: float) -> Verdict:
     residuals = [icp.residuals(fit.pose, TRIAL_POINTS, _NEAR * icp.noise) for fit in fits]
     # All are scored at the tolerance of the tightest fit that covers enough to mean something.
     tolerance = min(
-        fit.tolerance if np.mean(own < fit.tolerance) >= _LEAST_OVERLAP * attainable else np.inf
+        fit.tolerance if icp.share(own < fit.tolerance) >= _LEAST_OVERLAP * attainable else np.inf
         for fit, own in zip(fits, residuals, strict=True)
     )
     tolerance = min(tolerance, icp.noise)
 
-    scores = np.array([score(own, tolerance) for own in residuals])
+    scores = np.array([score(icp, own, tolerance) for own in residuals])
     order = np.argsort(-scores, kind="stable")
     best, own = fits[order[0]], residuals[order[0]]
 
@@ -63,10 +63,10 @@ def judge(icp: Icp, fits: list[Fit], attainable: float) -> Verdict:
     pushed = icp.refine(Fit(pushed, icp.noise), TRIAL_POINTS // 4, _SLIDE_ROUNDS).pose
     poses = [*(fits[index].pose for index in order), pushed]
     scores = np.append(
-        scores[order], score(icp.residuals(pushed, TRIAL_POINTS, tolerance), tolerance)
+        scores[order], score(icp, icp.residuals(pushed, TRIAL_POINTS, tolerance), tolerance)
     )
-    rivals = distinct(poses, icp.source, _DIFFERENT * icp.spacing, 2)[1:]
-    inliers = np.sum(own < min(best.tolerance, icp.noise))
+    rivals = distinct(poses, icp.source, _DIFFERENT * icp.spacing, len(poses))[1:]
+    inliers = round(len(own) * icp.share(own < min(best.tolerance, icp.noise)))
     same_points = isinstance(icp, PointIcp) and best.tolerance < _SAME_POINTS * icp.spacing
     fewest = attainable * len(own) * _LEAST_OVERLAP
     if inliers < max(fewest, min(_LEAST_INLIERS, round(attainable * len(own)))):
@@ -76,7 +76,8 @@ def judge(icp: Icp, fits: list[Fit], attainable: float) -> Verdict:
     if not same_points and (best.tolerance > _LOOSEST or inliers < _LEAST_INLIERS):
         return Verdict(best, "the clouds are too sparse to fix a pose")
     rival = scores[rivals].max(initial=0)
-    luck = _STANDARD_ERRORS * np.sqrt(rival / len(own))
+    effective_points = icp.weights.sum() ** 2 / (icp.weights @ icp.weights)  # Kish's formula.
+    luck = _STANDARD_ERRORS * np.sqrt(rival / effective_points)
     if rival >= min(_RIVAL_SCORE * scores[0], scores[0] - luck):
         return Verdict(best, "a different pose fits about as well")
     return Verdict(best, None)

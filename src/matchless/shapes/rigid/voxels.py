@@ -4,8 +4,10 @@ import numpy as np
 
 from matchless.shapes.clouds import dots
 
-_SAMPLES = 1100  # On the smaller cloud. A 40% overlap then still holds hundreds of descriptors.
-_MOST_SAMPLES = 8000  # On the larger cloud, where it is far larger. Descriptors take n² time.
+# The samples on the smaller of two curves or surfaces, by their dimension. A 40% overlap of
+# surfaces then still holds hundreds of descriptors.
+_SAMPLES = {1: 250, 2: 1100}
+_LARGER = 7  # The other cloud gets at most this many times as many, since matching takes n² time.
 _POINTS_IN_A_VOXEL = 1.5  # At least, on average. Finer voxels would leave holes between points.
 _STRAY_SHARE = 1 / 8  # A voxel with less than this share of the usual count holds only strays.
 _SIZING_ROUNDS = 6
@@ -21,21 +23,22 @@ def thinned(points: np.ndarray, voxel: float) -> np.ndarray:
     return means[counts >= _STRAY_SHARE * np.median(counts[owners])]
 
 
-def thinned_alike(clouds: list[np.ndarray]) -> tuple[list[np.ndarray], float]:
-    """Thin centred 3D clouds with one voxel size that suits both, and return that size too."""
-    wanted = np.array([min(_SAMPLES, len(points) / _POINTS_IN_A_VOXEL) for points in clouds])
-    # A sphere of the typical radius has an area of 4 pi r², to be shared among the samples.
+def thinned_alike(clouds: list[np.ndarray], dimension: int) -> tuple[list[np.ndarray], float]:
+    """Thin centred curves or surfaces with a voxel size that suits both. Return that size too."""
+    least, most = _SAMPLES[dimension], _LARGER * _SAMPLES[dimension]
+    wanted = np.array([min(least, len(points) / _POINTS_IN_A_VOXEL) for points in clouds])
+    # The samples share a circle of length 2 pi r, or a sphere of area 4 pi r².
     voxel = min(np.median(dots(points, points)) ** 0.5 for points in clouds)
-    voxel *= np.sqrt(4 * np.pi / wanted.min())
+    voxel *= (2 * dimension * np.pi / wanted.min()) ** (1 / dimension)
     for attempt in range(1, _SIZING_ROUNDS + 1):
         samples = [thinned(points, voxel) for points in clouds]
         counts, sizes = (np.array([len(points) for points in both]) for both in (samples, clouds))
         excess = max(
-            counts.min() / _SAMPLES,
-            counts.max() / _MOST_SAMPLES,
+            counts.min() / least,
+            counts.max() / most,
             (_POINTS_IN_A_VOXEL * counts / sizes).max(),
         )
         if 0.8 < excess < 1.2 or attempt == _SIZING_ROUNDS:
             break
-        voxel *= np.sqrt(excess)  # On a surface the count falls with the square of the size.
-    return [points[:: 1 + len(points) // (2 * _MOST_SAMPLES)] for points in samples], voxel
+        voxel *= excess ** (1 / dimension)
+    return [points[:: 1 + len(points) // (2 * most)] for points in samples], voxel

@@ -12,7 +12,7 @@ from matchless.runtime.threads import serial_blas
 from matchless.runtime.types import Array
 from matchless.shapes.clouds import check_room, cloud, search_tree, vertex_indices
 from matchless.shapes.spectral.patches import overlaid
-from matchless.shapes.spectral.surface import as_surface
+from matchless.shapes.spectral.surface import Surface, as_surface
 from matchless.shapes.spectral.zoomout import Pairs, best_pairs
 
 # To have a partner of its own, a point goes at most this many times as far as the median point is
@@ -76,26 +76,33 @@ def match_shapes(
     with Run(threads, progress=progress, seed=seed) as run, serial_blas():
         run.stage("Computing eigenfunctions", 0.5)
         x, y = run.map(lambda shape: as_surface(*shape), shapes)
-        run.stage("Searching for a map", 0.7)
-        start = None
-        if initial is not None:
-            start = Pairs(x.samples, y.nearest[initial[x.rows[x.samples]]], 0.0)
-        pairs = best_pairs(x, y, start, run)
-        if pairs.cost > _POOR_FIT:
-            warnings.warn(
-                "no map fits these shapes well, so parts may be mismatched. Are both whole, of one "
-                "kind, and free of parts that have grown together?",
-                stacklevel=2,
-            )
-        run.stage("Fitting patches", 0.9)
-        ours, theirs = overlaid(x, y, pairs, run)
-        run.stage("Matching", 1)
-        if bijective:
-            return match(ours[x.nearest], theirs[y.nearest], threads=threads, progress=False).cols
-        distances, cols = search_tree(theirs).query(ours, workers=run.count)
-        limit = (_LONGEST_DETOUR * np.median(distances)) ** 2
-        exact = match(ours, theirs, unmatched_cost=limit, threads=threads, progress=False)
-        cols[exact.rows] = exact.cols
+        return match_surfaces(x, y, initial, bijective, run)
+
+
+def match_surfaces(
+    x: Surface, y: Surface, initial: np.ndarray | None, bijective: bool, run: Run
+) -> np.ndarray:
+    """Return what ``match_shapes`` does, for a source and a target whose bases are computed."""
+    run.stage("Searching for a map", 0.7)
+    start = None
+    if initial is not None:
+        start = Pairs(x.samples, y.nearest[initial[x.rows[x.samples]]], 0.0)
+    pairs = best_pairs(x, y, start, run)
+    if pairs.cost > _POOR_FIT:
+        warnings.warn(
+            "no map fits these shapes well, so parts may be mismatched. Are both whole, of one "
+            "kind, and free of parts that have grown together?",
+            stacklevel=3,
+        )
+    run.stage("Fitting patches", 0.9)
+    ours, theirs = overlaid(x, y, pairs, run)
+    run.stage("Matching", 1)
+    if bijective:
+        return match(ours[x.nearest], theirs[y.nearest], threads=run.count, progress=False).cols
+    distances, cols = search_tree(theirs).query(ours, workers=run.count)
+    limit = (_LONGEST_DETOUR * np.median(distances)) ** 2
+    exact = match(ours, theirs, unmatched_cost=limit, threads=run.count, progress=False)
+    cols[exact.rows] = exact.cols
     return y.rows[cols[x.nearest]]
 
 

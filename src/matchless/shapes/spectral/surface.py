@@ -13,9 +13,8 @@ from matchless.shapes.clouds import (
     farthest_first,
     first_copies,
     radius,
-    search_tree,
-    tangent_planes,
 )
+from matchless.shapes.neighbours import BoxTree
 
 _LEAST_POINTS = 100
 _EIGENFUNCTIONS = 60  # They need only bring the map close enough for the patches to finish it.
@@ -71,7 +70,7 @@ def as_surface(vertices: np.ndarray, faces: np.ndarray | None, name: str) -> Sur
     eigenvalues, basis = _eigenfunctions(stiffness, areas, count)
     samples = farthest_first(points, _SAMPLES)[0]
     gradients = _gradients(basis, points, normals, stiffness, samples)
-    nearest = search_tree(points).query(vertices)[1]
+    nearest = BoxTree(points).nearest(vertices, 1)[1][:, 0]
     return Surface(rows, nearest, points, normals, areas, eigenvalues, basis, samples, gradients)
 
 
@@ -163,7 +162,7 @@ def _outward_normals(
     points: np.ndarray, faces: np.ndarray | None, stiffness: sparse.csr_array, areas: np.ndarray
 ) -> np.ndarray:
     """Return unit normals, from the faces if those are all wound the same way."""
-    normals = tangent_planes(search_tree(points), points).normals
+    normals = BoxTree(points).tangent_planes(points).normals
     if faces is not None and _wound_alike(faces, len(points)):
         corners, sums = points[faces], np.zeros_like(points)
         crosses = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
