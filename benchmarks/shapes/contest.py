@@ -16,9 +16,9 @@ FAILED = 0.05  # Every map that swaps left and right, or two limbs, has a greate
 COLUMNS = "Mean error", "Median", f"Pairs over {FAILED}", "Seconds"
 
 
-def on_meshes(source, target, initial=None):
+def on_meshes(source, target):
     shapes = source.vertices, target.vertices, source.faces, target.faces
-    return match_shapes(*shapes, initial=initial, threads=1)
+    return match_shapes(*shapes, threads=1)
 
 
 def on_clouds(source, target):
@@ -30,12 +30,12 @@ def _warm_up(method):
     method(creature(0), creature(1))
 
 
-def _score(method, source, target, *more):
+def _score(method, source, target):
     with warnings.catch_warnings(action="ignore"):
         _warm_up(method)
         with threadpool_limits(1):
             start = time.process_time()
-            matches = method(source, target, *more)
+            matches = method(source, target)
             seconds = time.process_time() - start
     return error(source, target, matches), seconds
 
@@ -48,8 +48,13 @@ def scores(method, cases, jobs):
         return np.array([job.result() for job in [pool.submit(_score, method, *c) for c in cases]])
 
 
+def error_cells(errors):
+    """Return the cells under the first three ``COLUMNS``."""
+    failures = f"{(errors > FAILED).sum()} of {len(errors)}"
+    return f"{errors.mean():.4f}", f"{np.median(errors):.4f}", failures
+
+
 def cells(results):
     """Return what ``scores`` gave as the cells under ``COLUMNS``."""
     errors, seconds = results.T
-    failures = f"{(errors > FAILED).sum()} of {len(errors)}"
-    return f"{errors.mean():.4f}", f"{np.median(errors):.4f}", failures, f"{seconds.mean():.2f}"
+    return *error_cells(errors), f"{seconds.mean():.2f}"

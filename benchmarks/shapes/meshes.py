@@ -84,8 +84,12 @@ def pairs(collection: str, chosen: slice, data: Path | None, folder: Path | None
         yield disguised(source, np.random.default_rng(index)), target
 
 
+def scored_marks(shape: Shape) -> np.ndarray:
+    """Return the shape's vertices at the places on which maps are scored."""
+    return shape.marks[np.random.default_rng(0).permutation(len(shape.marks))[:SCORED_POINTS]]
+
+
 def error(source: Shape, target: Shape, matches: np.ndarray) -> np.ndarray:
     """Return the mean geodesic error of each map in ``matches``, as a share of the diameter."""
-    places = np.random.default_rng(0).permutation(len(source.marks))[:SCORED_POINTS]
-    predicted = np.asarray(matches)[..., source.marks[places]]
-    return geodesic_error(target.vertices, target.faces, predicted, target.marks[places]).mean(-1)
+    predicted = np.asarray(matches)[..., scored_marks(source)]
+    return geodesic_error(target.vertices, target.faces, predicted, scored_marks(target)).mean(-1)
