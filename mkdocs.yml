@@ -80,6 +80,7 @@ nav:
       - permutations.md
       - quadratic.md
       - graphs.md
+      - alignment.md
       - shapes.md
       - similarity.md
       - similarity-training.md
