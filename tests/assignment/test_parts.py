@@ -12,6 +12,7 @@ from matchless.assignment.constraints import Options
 from matchless.assignment.network import UNLIMITED, Network, Side
 from matchless.assignment.presolve.cut import find_cut, listed_in_full
 from matchless.assignment.presolve.line import allowed_ranges, sorted_start
+from matchless.assignment.presolve.probe import intrinsic_dimension
 from matchless.assignment.problem import parse
 from matchless.assignment.solvers.simplex import Graph, minimise, with_artificial_arcs
 from matchless.runtime.run import Run
@@ -141,3 +142,11 @@ def test_sorting_finds_the_optimum_on_a_line_with_its_prices(seed):
     bound = (matrix - col_duals).min(1) @ rows.capacity
     bound += col_duals @ np.where(col_duals > 0, cols.minimum, cols.capacity)
     assert bound == pytest.approx(optimum, abs=1e-6)
+
+
+@pytest.mark.parametrize("dimension", [1, 2, 4])
+def test_the_intrinsic_dimension_is_that_of_the_surface_and_not_of_its_space(dimension):
+    random = np.random.default_rng(dimension)
+    points = np.sin(random.random((3000, dimension)) @ random.normal(size=(dimension, 12)) / 2)
+    assert intrinsic_dimension(points) == pytest.approx(dimension, rel=0.25)
+    assert intrinsic_dimension(points[:1].repeat(9, 0)) == 0

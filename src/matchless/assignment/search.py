@@ -17,7 +17,7 @@ from matchless.assignment.network import Flow, Network, Solution
 from matchless.assignment.presolve.duplicates import Merger
 from matchless.assignment.presolve.line import can_be_sorted, sorted_start
 from matchless.assignment.presolve.multiscale import coarsen, finer_flow, finer_prices
-from matchless.assignment.presolve.probe import Probe, probe, trusts_guess
+from matchless.assignment.presolve.probe import Probe, has_dimension_below, probe, trusts_guess
 from matchless.assignment.solvers.auction import FIRST_OVERSHOOT, CpuAuction, scale_epsilon
 from matchless.assignment.solvers.dense import SOLVED, UNRESOLVED, is_small, solve_dense
 from matchless.assignment.solvers.few_columns import FewColumns, has_few_columns
@@ -43,6 +43,9 @@ if TYPE_CHECKING:
 _GPU_ROWS = 2048  # Fewer rows bid faster on the CPU.
 # Each path moves one bottleneck. With more units than this for each member, the simplex is quicker.
 _FEW_UNITS = 32
+# Below so many intrinsic dimensions, merged neighbours give prices as good as an auction's, and
+# cityblock distance ties too often for shortest paths.
+_MERGED_DIMENSIONS, _TIED_DIMENSIONS = 4.2, 5.8
 # The first radius of the simplex in depths of a list, after an auction and after multiscale prices.
 _FINE_RADIUS, _COARSE_RADIUS = 1 / 100, 1 / 16
 _WIDE_RADIUS = 2**10  # A whole flow to start from needs no help from artificial arcs.
@@ -171,9 +174,11 @@ def _needs_simplex(network: Network) -> bool:
 def _most_pairs_tie(network: Network) -> bool:
     """Return whether the cost is cityblock distance in few dimensions, or distance on a line."""
     geometry = network.cost.geometry
-    if geometry is None or not (network.cost.low_dimensional and geometry.formula.is_distance):
+    if geometry is None or not geometry.formula.is_distance:
         return False
-    return geometry.formula.kind == CITYBLOCK or geometry.x.shape[1] == 1
+    if geometry.formula.kind == CITYBLOCK:
+        return has_dimension_below(network.cost, _TIED_DIMENSIONS)
+    return geometry.x.shape[1] == 1
 
 
 def _bidding_pays(network: Network) -> bool:
@@ -182,8 +187,9 @@ def _bidding_pays(network: Network) -> bool:
         return False
     if not _needs_simplex(network):
         return True
-    few_columns = network.shape[0] >= FEW_COLUMNS * network.shape[1]
-    return network.is_standard and not (network.cost.low_dimensional or few_columns)
+    if not network.is_standard or network.shape[0] >= FEW_COLUMNS * network.shape[1]:
+        return False
+    return not (has_dimension_below(network.cost, _MERGED_DIMENSIONS) or _most_pairs_tie(network))
 
 
 def _first_guess(network: Network, run: Run, level: int, low_contention: bool) -> Solution:

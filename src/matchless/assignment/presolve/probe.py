@@ -29,6 +29,9 @@ _DRIFT = 1 / 16  # With capacities, best values may have moved by this part of a
 _LOAD_SAMPLE, _LOAD_NOISE = 32, 0.8
 _MOVED_ROWS = 1 / 32  # To move this part of the rows takes about as long as the coarse levels.
 
+# The dimension of a cloud is estimated from so many of its points, and so many neighbours of each.
+_CLOUD_SAMPLE, _NEIGHBOURS = 256, 6
+
 
 class Probe(NamedTuple):
     """What a scan of a few rows at zero prices suggests.
@@ -104,6 +107,24 @@ def probe(network: Network, run: Run) -> Probe:
     tied = (values[:, k // 2] == values[:, -1]).mean() > _TIED_ROWS
     scattered = depths[len(depths) // 8] <= depths[-len(depths) // 8] / _SCATTER
     return Probe(bool(low_contention), bool(tied), bool(scattered))
+
+
+def has_dimension_below(cost: Cost, limit: float) -> bool:
+    """Return whether one side lies near a surface of fewer than ``limit`` dimensions."""
+    if cost.geometry is None or not cost.low_dimensional:
+        return False
+    x, y = cost.geometry[:2]
+    return x.shape[1] < limit or any(intrinsic_dimension(side) < limit for side in (x, y))
+
+
+def intrinsic_dimension(points: np.ndarray) -> float:
+    """Estimate it from how the distances to neighbours grow (Levina and Bickel, 2004)."""
+    sample = points[:: -(-len(points) // _CLOUD_SAMPLE)].astype(float)
+    squares = sum(np.square(axis[:, None] - axis) for axis in sample.T)
+    nearest = np.sort(np.where(squares > 0, squares, np.inf))[:, :_NEIGHBOURS]
+    logarithms = np.log(nearest[nearest[:, -1] < np.inf]) / 2
+    growth = logarithms[:, -1:] - logarithms[:, :-1]
+    return float(growth.size / growth.sum()) if growth.any() else 0.0
 
 
 def cost_samples(cost: Cost, count: int) -> tuple[np.ndarray, np.ndarray]:
