@@ -96,7 +96,7 @@ def test_the_input_is_never_overwritten(command, table):
 
 def test_the_tutorial_runs_as_it_shows(command, data, tmp_path, monkeypatch, capsys):
     pytest.importorskip("matplotlib")
-    page = (Path(__file__).parents[2] / "docs" / "studies.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "study-examples.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     for name in ("lalonde.tab", "nhefs.csv"):
         shutil.copy(data / "assignment" / "tables" / name, name)

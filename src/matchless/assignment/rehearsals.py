@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from matchless.assignment.network import Network
+from matchless.assignment.solvers.few_columns import has_few_columns
 
 _SIZE = 1000  # Just too large for the dense method.
 _WEIGHTS = 1000  # Capacities above this stand for real weights.
@@ -30,6 +31,8 @@ def _sparse() -> Any:
 
 def ahead_of(network: Network) -> Callable[[], None]:
     """Return the rehearsal that starts with the kernels which ``network`` will need last."""
+    if has_few_columns(network):
+        return columns
     if not network.is_standard or network.rows.capacity.max(initial=0) > _WEIGHTS:
         return simplex
     # Vectors first compile their scans, which leaves the time for the auction too.
@@ -50,3 +53,9 @@ def paths() -> None:
 def simplex() -> None:
     """The simplex, which minimum loads go to at once."""
     _assign(_sparse(), col_capacity=3, col_minimum=1)
+
+
+def columns() -> None:
+    """The search among few columns, and then the simplex, which serves its coarsest levels."""
+    _assign(np.random.default_rng(0).random((200, 4)), col_capacity=50)
+    simplex()

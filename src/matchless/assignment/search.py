@@ -18,6 +18,7 @@ from matchless.assignment.presolve.duplicates import Merger
 from matchless.assignment.presolve.line import can_be_sorted, sorted_start
 from matchless.assignment.presolve.multiscale import coarsen, finer_flow, finer_prices
 from matchless.assignment.presolve.probe import Probe, has_dimension_below, probe, trusts_guess
+from matchless.assignment.rehearsals import ahead_of
 from matchless.assignment.solvers.auction import FIRST_OVERSHOOT, CpuAuction, scale_epsilon
 from matchless.assignment.solvers.dense import SOLVED, UNRESOLVED, is_small, solve_dense
 from matchless.assignment.solvers.few_columns import FewColumns, has_few_columns
@@ -85,6 +86,7 @@ def search(network: Network, run: Run) -> Solution:
             return wide
         if _is_middling(network) and (dense := _dense(network, _MIDDLING_PATIENCE)):
             return dense
+        run.compile_ahead(ahead_of(network))
         merger = Merger(network, run)
         merged = merger.merged
         start = sorted_start(merged)

@@ -15,7 +15,6 @@ from matchless.assignment.network import (
     sum_by,
 )
 from matchless.assignment.presolve.probe import cost_samples
-from matchless.assignment.rehearsals import ahead_of
 from matchless.costs.base import Cost
 from matchless.costs.duplicates import first_equal_rows
 from matchless.costs.scans.kd_order import kd_order
@@ -59,7 +58,6 @@ class Merger:
     """
 
     def __init__(self, network: Network, run: Run) -> None:
-        run.compile_ahead(ahead_of(network))  # Every search that is not small starts here.
         self._network = self.merged = network
         cost, sides = network.cost, (network.rows, network.cols)
         points, in_space = _points(cost), cost.low_dimensional
