@@ -100,7 +100,9 @@ def test_the_tutorial_runs_as_it_shows(command, data, tmp_path, monkeypatch, cap
     monkeypatch.chdir(tmp_path)
     for name in ("lalonde.tab", "nhefs.csv"):
         shutil.copy(data / "assignment" / "tables" / name, name)
-    blocks = [re.findall(f"```{kind}\n(.*?)```", page, re.DOTALL) for kind in ("sh", "py", "text")]
+    blocks = [
+        re.findall(f"```{kind}\n(.*?)```", page, re.DOTALL) for kind in ("sh", "python", "text")
+    ]
     assert len(blocks[0]) == 2
     for line, snippet, shown in zip(*blocks, strict=True):
         exec(snippet, {})
