@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.optimize import linear_sum_assignment, linprog
 
-from matchless import match, transport, verify
+from matchless import InfeasibleError, match, transport, verify
 from matchless.runtime.errors import InputError
 
 MEAN_RADIUS = 6371.0088
@@ -91,3 +91,13 @@ def test_swapped_columns():
             call(right, swapped, metric="haversine")
     named = pd.DataFrame(swapped, columns=["lon", "lat"])
     assert match(named, pd.DataFrame(right, columns=["lat", "lon"])).total == 0
+
+
+@pytest.mark.parametrize(("customers", "room"), [(3, 1), (30, 10), (3000, 1000)])
+def test_too_little_room_for_customers_who_must_all_be_served(customers, room):
+    random = np.random.default_rng(0)
+    x, y = random.random((customers, 2)), random.random((2, 2))
+    with pytest.raises(InfeasibleError, match="row_minimum"):
+        match(x, y, col_capacity=room, row_minimum=1)
+    with pytest.raises(InfeasibleError, match="col_minimum"):
+        match(y, x, row_capacity=room, col_minimum=1)

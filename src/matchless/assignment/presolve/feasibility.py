@@ -79,8 +79,16 @@ class Decomposition:
     def split(self, group: Part) -> list[Block]:
         """Return the blocks of ``group``, or raise ``InfeasibleError``."""
         goal, run = self.constraints.goal, self.run
-        for flipped, side in enumerate((group.network.rows, group.network.cols)):
-            if side.has_minimums if goal in ("rows", "columns") else side.minimum.any():
+        sides = group.network.rows, group.network.cols
+        for flipped, side in enumerate(sides):
+            required = side.has_minimums if goal in ("rows", "columns") else side.minimum.any()
+            # Minimums can also fill the side with more capacity, which the goal leaves open.
+            overfilled = (
+                goal == ("columns", "rows")[flipped]
+                and not self.constraints.divisible
+                and side.minimum.sum() > sides[1 - flipped].capacity.sum()
+            )
+            if required or overfilled:
                 self._require_minimums(Block.of(group, bool(flipped)))
         block = self.uncut(group)
         if goal == "price" or (goal == "volume" and not group.network.cost.forbids):
