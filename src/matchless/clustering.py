@@ -99,7 +99,12 @@ class BalancedKMeans(
         self.device, self.threads, self.progress = device, threads, progress
 
     def fit(self, X: Array, y: object = None) -> Self:
-        """Cluster the rows of ``X``, an array or data frame of numbers. ``y`` is not used."""
+        """Cluster the rows of ``X``.
+
+        Args:
+            X: The points, as an array or a data frame of numbers.
+            y: Not used. It is here for scikit-learn's pipelines.
+        """
         points = self._points(X, reset=True)
         sizes = self._sizes(len(points))
         starts = whole_number(self.n_init, "n_init", least=1) if isinstance(self.init, str) else 1
@@ -124,15 +129,27 @@ class BalancedKMeans(
 
         New points like the old ones then fall into the clusters in about the same shares. On the
         points of the fit this gives ``labels_``, except for those that lie right on a border.
+
+        Args:
+            X: The points, as an array or a data frame of numbers.
         """
         return self._choices(X)[0]
 
     def transform(self, X: Array) -> np.ndarray:
-        """Return the distance from each row of ``X`` to each centre."""
+        """Return the distance from each row of ``X`` to each centre.
+
+        Args:
+            X: The points, as an array or a data frame of numbers.
+        """
         return euclidean_distances(*self._centred(X))
 
     def score(self, X: Array, y: object = None) -> float:
-        """Return minus the inertia of ``X`` in the clusters that ``predict`` gives it."""
+        """Return minus the inertia of ``X`` in the clusters that ``predict`` gives it.
+
+        Args:
+            X: The points, as an array or a data frame of numbers.
+            y: Not used. It is here for scikit-learn's pipelines.
+        """
         return -float(self._choices(X)[1].sum(dtype=float))
 
     def _points(self, X: Array, reset: bool) -> np.ndarray:

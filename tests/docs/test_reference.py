@@ -21,7 +21,6 @@ PACKAGES = "study linkage permutation quadratic shapes similarity ordering order
 # Only the library builds these, so their constructors are not public. The same holds for any class
 # that documents its attributes and no arguments.
 BUILT_BY_US = {"InputError", "Matchings", "Plans", "SampledPermutation"}
-UNFINISHED = pytest.mark.xfail(reason="its methods list no arguments yet", strict=False)
 
 
 @pytest.fixture(scope="module")
@@ -65,9 +64,7 @@ def faults(thing):
     return named ^ {each.name for each in thing.parameters} - {"self", "cls"}
 
 
-@pytest.mark.parametrize(
-    "entry", [pytest.param(e, marks=[UNFINISHED] * ("BalancedKMeans" in e)) for e in ENTRIES]
-)
+@pytest.mark.parametrize("entry", ENTRIES)
 def test_each_entry_documents_its_own_arguments(entry, source):
     found = {thing.path: faults(thing) for thing in shown(source[entry], ENTRIES[entry])}
     assert {path: sorted(names) for path, names in found.items() if names} == {}
