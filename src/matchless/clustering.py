@@ -4,7 +4,7 @@ After Bradley, Bennett and Demiriz, "Constrained K-Means Clustering", 2000: Lloy
 which each assignment of points to centres is a least-cost flow.
 """
 
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import (
@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from matchless.assignment.api import match
 from matchless.assignment.result import Matching
+from matchless.costs.scans.kd_order import kd_order
 from matchless.runtime.checks import finite_array, real_number, whole_number
 from matchless.runtime.errors import InputError, InputTypeError, Option
 from matchless.runtime.kernel import kernel
@@ -37,6 +38,17 @@ _LEAST_SEEDING_POINTS = 20_000
 # the inertia, and to overshoot gets past shallow optima at which Lloyd's own step would stop.
 _OVERSHOOT = 1.5
 _MEGABYTES_OF_DISTANCES = 32
+_SORTED_FEATURES = 4  # With more, the order of the points makes little difference to the scan.
+
+
+class _Fit(NamedTuple):
+    """The last assignment of one descent, with its centres and the duals of those."""
+
+    labels: np.ndarray
+    centres: np.ndarray
+    inertia: float
+    duals: np.ndarray
+    steps: int
 
 
 class BalancedKMeans(
@@ -118,9 +130,9 @@ class BalancedKMeans(
                 self._fit_once(points, sizes, random, run, (done + 1) / starts)
                 for done in range(starts)
             )
-            best, self.cluster_centers_, self.n_iter_ = min(fits, key=lambda fit: fit[0].total)
-        self.labels_, self.inertia_ = best.cols, float(best.total)
-        self.prices_ = best.col_duals.max() - best.col_duals
+            best = min(fits, key=lambda fit: fit.inertia)
+        self.labels_, self.cluster_centers_, self.inertia_, duals, self.n_iter_ = best
+        self.prices_ = duals.max() - duals
         self._n_features_out = self.n_clusters
         return self
 
@@ -231,7 +243,7 @@ class BalancedKMeans(
         random: np.random.RandomState,
         run: Run,
         goal: float,
-    ) -> tuple[Matching, np.ndarray, int]:
+    ) -> _Fit:
         """Fit from one start: first on ever larger samples, and then on all the points."""
         centres, count = self._start(points, random), len(points)
         samples = [count]
@@ -241,13 +253,16 @@ class BalancedKMeans(
         run.stage("Clustering", goal)
         for some in samples[:-1]:
             scaled = sizes[0] * some // count, -(-sizes[1] * some // count)
-            centres = self._descend(points[order[:some]], centres, scaled, run)[1]
+            centres = self._descend(points[order[:some]], centres, scaled, run).centres
         return self._descend(points, centres, sizes, run)
 
     def _descend(
         self, points: np.ndarray, centres: np.ndarray, sizes: tuple[int, int], run: Run
-    ) -> tuple[Matching, np.ndarray, int]:
-        """Run Lloyd's algorithm. Return the last assignment, its centres, and the steps taken."""
+    ) -> _Fit:
+        """Run Lloyd's algorithm from these ``centres``."""
+        # Neighbours in memory then take the same turns in the scan's tree, which halves its time.
+        order = kd_order(points, run) if points.shape[1] <= _SORTED_FEATURES else np.s_[:]
+        points = points[order]
 
         def assign(centres: np.ndarray, last: Matching | None) -> Matching:
             return match(
@@ -277,7 +292,9 @@ class BalancedKMeans(
             if is_last or (stalled and is_plain):
                 break
             run.advance(0.02)
-        return assignment, centres, steps
+        labels = np.empty_like(assignment.cols)
+        labels[order] = assignment.cols
+        return _Fit(labels, centres, float(assignment.total), assignment.col_duals, steps)
 
 
 @kernel
