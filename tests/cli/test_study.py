@@ -107,6 +107,6 @@ def test_the_tutorial_runs_as_it_shows(command, data, tmp_path, monkeypatch, cap
     for line, snippet, shown in zip(*blocks, strict=True):
         exec(snippet, {})
         for printed in capsys.readouterr().out, command(*line.replace("\\", "").split()[1:]).out:
-            # The figures may differ a little between matchings that are equally good.
-            words = [re.sub(r"[-\d,. ]+", " ", text) for text in (printed, *shown.split("...\n"))]
+            # Figures may differ between equally good matchings, and the page wraps long lines.
+            words = [re.sub(r"[-\d,.\s]+", " ", text) for text in (printed, *shown.split("...\n"))]
             assert all(part in words[0] for part in words[1:])
