@@ -189,6 +189,14 @@ def test_bad_input(options, cause):
         link(OURS, THEIRS, **options)
 
 
+def test_dates_saved_as_numbers_are_refused_but_years_are_compared():
+    days = ["1950-03-14", "1961-07-29", "1987-11-02"]
+    with pytest.raises(InputError, match="18336 is a number, but the other register has dates"):
+        link({"day": [18336, 22491, 32083]}, {"day": days})
+    names = {"name": ["Ada Lovelace", "Alan Turing", "Emmy Noether"]}
+    assert len(link(names | {"day": days}, names | {"day": [1950, 1961, 1987]})) == 3
+
+
 def test_a_mistyped_date_is_text_but_ambiguous_dates_are_an_error():
     days = ["1950-03-14", "1961-07-29", "1987-11-02"]
     assert len(link({"day": days}, {"day": [*days[:2], "1987-11-92"]})) >= 2

@@ -11,6 +11,9 @@ from scipy import sparse
 from matchless.frames import Column
 from matchless.frames.columns import date_keys
 from matchless.linkage.tokens import incidence, ngram_sets, word_sets
+from matchless.runtime.errors import InputError
+
+_LAST_YEAR = 9999  # A larger number beside a date is no year, but the date itself in some code.
 
 
 @dataclass(frozen=True)
@@ -81,9 +84,24 @@ def _keys(column: Column) -> list[str]:
     return [str(key or text) for key, text in zip(keys, texts, strict=True)]
 
 
+def _refuse_coded_dates(dates: Column, numbers: Column) -> None:
+    """Refuse dates that one register has as numbers, which would never agree with the other's."""
+    coded = numbers.floats() > _LAST_YEAR
+    if coded.any():
+        raise InputError(
+            "{place}: {cell} is a number, but the other register has dates in {name!r}. Give both "
+            "as dates. In a spreadsheet, that takes a date format for the cells.",
+            place=numbers.place(row := int(coded.argmax())),
+            cell=numbers.cell(row),
+            name=dates.name,
+        )
+
+
 def read_field(left: Column, right: Column) -> Field:
     """Return one variable from its column in each register."""
     kinds = {column.kind for column in (left, right) if not column.missing.all()}
+    if kinds == {"date", "number"}:
+        _refuse_coded_dates(*((left, right) if left.kind == "date" else (right, left)))
     is_quantity = kinds in ({"number"}, {"date"}, {"number", "text"})
     numbers = [_numbers(c) for c in (left, right) if is_quantity or c.kind == "date"]
     known: dict[str, int] = {}
