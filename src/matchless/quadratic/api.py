@@ -1,6 +1,5 @@
 """The public solver, and the one place that chooses how a problem is searched."""
 
-import functools
 import itertools
 from dataclasses import dataclass, replace
 
@@ -8,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from matchless.quadratic.budget import Budget
-from matchless.quadratic.frank_wolfe import SMALL, complete
+from matchless.quadratic.frank_wolfe import complete
 from matchless.quadratic.graphs import Graphs, GraphSearch
 from matchless.quadratic.inputs import (
     MAX_DENSE_SIZE,
@@ -174,8 +173,6 @@ def _search(
 
     hint = None
     if _are_sparse_graphs(matrices, sign):
-        with budget.paused():
-            _compile_graph_search()
         first, second = (sparse.csr_array(each).astype(float) for each in matrices[:2])
         graphs = Graphs(-sign * first, second, fixed)
         search, bound = GraphSearch(graphs, budget, seeds), _rounded_up(graphs.lower_bound())
@@ -189,8 +186,6 @@ def _search(
         start, hint = (best.permutation[:n], None) if alone else (start, best.permutation[:n])
 
     problem = Problem(*_free_part(matrices, sign, fixed))
-    with budget.paused():
-        _compile_dense_search(problem.flows.dtype == np.float32, problem.size > SMALL)
     bound = budget.enough = _rounded_up(problem.lower_bound())
     if goal > -np.inf:  # The free part's cost lacks a constant, which any layout shows.
         order[items] = places[: len(items)]
@@ -264,24 +259,3 @@ def _best_of_ranks(result: QuadraticAssignment, sign: int, ranks: int) -> Quadra
     distributed.all_gather_object(results, result)
     best = min(results, key=lambda each: sign * each.total)
     return replace(best, steps=sum(each.steps for each in results))
-
-
-# Each of these runs a tiny search, which compiles or loads its kernels while the clock is stopped.
-
-
-@functools.cache
-def _compile_dense_search(whole_numbers: bool, large: bool) -> None:
-    size = SMALL + 1 if large else _EXHAUSTIVE_SIZE + 1
-    matrices = 9 * np.random.default_rng(0).random((3, size, size))
-    problem = Problem(*(matrices.round() if whole_numbers else matrices))
-    MemeticSearch(problem, Budget(Run(1), 1, False), np.random.SeedSequence(0)).run(None)
-
-
-@functools.cache
-def _compile_graph_search() -> None:
-    first, second = (
-        sparse.csr_array(1.0 * each) for each in np.random.default_rng(0).random((2, 20, 20)) < 0.2
-    )
-    budget = Budget(Run(1), 1, False)
-    graphs = Graphs(first, second, np.full(20, -1))
-    GraphSearch(graphs, budget, np.random.SeedSequence(0)).first_layout(None)

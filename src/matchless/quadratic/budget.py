@@ -2,8 +2,6 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -49,10 +47,3 @@ class Budget:
         used = 1 - self.run.seconds_left() / self._seconds if self._seconds < math.inf else 0
         self.run.bar.update(max(used, self.steps / self.max_steps))
         return False
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        """Stop the clock, so that compiling does not use up the time."""
-        began = time.monotonic()
-        yield
-        self.run.deadline += time.monotonic() - began
