@@ -13,7 +13,9 @@ from matchless.frames.columns import date_keys
 from matchless.linkage.tokens import incidence, ngram_sets, word_sets
 from matchless.runtime.errors import InputError
 
-_LAST_YEAR = 9999  # A larger number beside a date is no year, but the date itself in some code.
+# A spreadsheet counts days from 1900, in five digits from 1927 on. A year or 19120623 does agree
+# with a date as text.
+_DAY_COUNTS = 10_000, 99_999
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,9 @@ def _keys(column: Column) -> list[str]:
 
 
 def _refuse_coded_dates(dates: Column, numbers: Column) -> None:
-    """Refuse dates that one register has as numbers, which would never agree with the other's."""
-    coded = numbers.floats() > _LAST_YEAR
+    """Refuse dates that one register has as counts of days, which agree with nothing."""
+    values = numbers.floats()
+    coded = (values >= _DAY_COUNTS[0]) & (values <= _DAY_COUNTS[1])
     if coded.any():
         raise InputError(
             "{place}: {cell} is a number, but the other register has dates in {name!r}. Give both "
