@@ -45,7 +45,9 @@ def quadratic() -> None:
         flow, distance = matrices + symmetric * matrices.transpose(0, 2, 1)
         matchless.quadratic_assignment(flow, distance, max_steps=1000)
     edges = sparse.csr_array(random.random((400, 400)) < 0.01, dtype=float)
-    matchless.quadratic_assignment(edges + edges.T, edges + edges.T, maximize=True, time_limit=1)
+    graph = edges + edges.T
+    for other in graph, sparse.triu(edges) + sparse.triu(edges).T:
+        matchless.quadratic_assignment(graph, other, maximize=True, time_limit=1)
 
 
 def shapes() -> None:
