@@ -46,8 +46,7 @@ def quadratic() -> None:
         matchless.quadratic_assignment(flow, distance, max_steps=1000)
     edges = sparse.csr_array(random.random((400, 400)) < 0.01, dtype=float)
     graph = edges + edges.T
-    for other in graph, sparse.triu(edges) + sparse.triu(edges).T:
-        matchless.quadratic_assignment(graph, other, maximize=True, time_limit=1)
+    matchless.quadratic_assignment(graph, graph[::-1, ::-1], maximize=True, time_limit=1)
 
 
 def shapes() -> None:
