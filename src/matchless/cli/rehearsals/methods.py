@@ -44,9 +44,9 @@ def quadratic() -> None:
         matrices = random.integers(largest, size=(2, 12, 12)) + (0 if whole else 0.1)
         flow, distance = matrices + symmetric * matrices.transpose(0, 2, 1)
         matchless.quadratic_assignment(flow, distance, max_steps=1000)
-    edges = sparse.csr_array(random.random((400, 400)) < 0.01, dtype=float)
-    graph = edges + edges.T
-    matchless.quadratic_assignment(graph, graph[::-1, ::-1], maximize=True, time_limit=1)
+    edges = [sparse.csr_array(each, dtype=float) for each in random.random((2, 400, 400)) < 0.01]
+    first, second = (each + each.T for each in edges)
+    matchless.quadratic_assignment(first, second, maximize=True, max_steps=1)
 
 
 def shapes() -> None:
