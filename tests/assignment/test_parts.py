@@ -12,9 +12,9 @@ from matchless.assignment.constraints import Options
 from matchless.assignment.network import UNLIMITED, Network, Side
 from matchless.assignment.presolve.cut import find_cut, listed_in_full
 from matchless.assignment.presolve.line import allowed_ranges, sorted_start
-from matchless.assignment.presolve.probe import intrinsic_dimension
 from matchless.assignment.problem import parse
 from matchless.assignment.solvers.simplex import Graph, minimise, with_artificial_arcs
+from matchless.costs.dimension import intrinsic_dimension
 from matchless.runtime.run import Run
 from tests.assignment.reference import loads_program
 from tests.assignment.seeds import seeds

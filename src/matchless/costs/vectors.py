@@ -1,10 +1,12 @@
 """Costs between two sets of dense vectors, and the choice of a scan for them."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from matchless.costs.base import Candidates, Cost, Index, positions
+from matchless.costs.dimension import intrinsic_dimension
 from matchless.costs.distances import (
     ARC,
     DOT,
@@ -61,6 +63,11 @@ class VectorCost(Cost):
         self._skipped = 0  # How many scans, from the roughest, have proved too rough.
         self._passed_on = 0  # How many rows they have left undecided.
         self._tree_pays = True
+
+    @cached_property
+    def least_dimension(self) -> float:
+        """The intrinsic dimension of the side that has the lower one."""
+        return min(intrinsic_dimension(side) for side in self.geometry[:2])
 
     def _fill(self, rows: np.ndarray, cols: np.ndarray, costs: np.ndarray) -> np.ndarray:
         list_costs(self.geometry, rows, cols, costs)

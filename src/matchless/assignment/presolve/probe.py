@@ -8,6 +8,7 @@ import numpy as np
 from matchless.assignment.network import Network
 from matchless.assignment.solvers.state import FEW_COLUMNS
 from matchless.costs.base import Cost
+from matchless.costs.vectors import VectorCost
 from matchless.runtime.rounding import sampled_median
 from matchless.runtime.run import Run
 
@@ -28,9 +29,6 @@ _DRIFT = 1 / 16  # With capacities, best values may have moved by this part of a
 # With few columns, one row in so many is sampled. Noise alone leaves an excess of 0.4 deviations.
 _LOAD_SAMPLE, _LOAD_NOISE = 32, 0.8
 _MOVED_ROWS = 1 / 32  # To move this part of the rows takes about as long as the coarse levels.
-
-# The dimension of a cloud is estimated from so many of its points, and so many neighbours of each.
-_CLOUD_SAMPLE, _NEIGHBOURS = 256, 6
 
 
 class Probe(NamedTuple):
@@ -111,20 +109,9 @@ def probe(network: Network, run: Run) -> Probe:
 
 def has_dimension_below(cost: Cost, limit: float) -> bool:
     """Return whether one side lies near a surface of fewer than ``limit`` dimensions."""
-    if cost.geometry is None or not cost.low_dimensional:
+    if not (isinstance(cost, VectorCost) and cost.low_dimensional):
         return False
-    x, y = cost.geometry[:2]
-    return x.shape[1] < limit or any(intrinsic_dimension(side) < limit for side in (x, y))
-
-
-def intrinsic_dimension(points: np.ndarray) -> float:
-    """Estimate it from how the distances to neighbours grow (Levina and Bickel, 2004)."""
-    sample = points[:: -(-len(points) // _CLOUD_SAMPLE)].astype(float)
-    squares = sum(np.square(axis[:, None] - axis) for axis in sample.T)
-    nearest = np.sort(np.where(squares > 0, squares, np.inf))[:, :_NEIGHBOURS]
-    logarithms = np.log(nearest[nearest[:, -1] < np.inf]) / 2
-    growth = logarithms[:, -1:] - logarithms[:, :-1]
-    return float(growth.size / growth.sum()) if growth.any() else 0.0
+    return cost.geometry.x.shape[1] < limit or cost.least_dimension < limit
 
 
 def cost_samples(cost: Cost, count: int) -> tuple[np.ndarray, np.ndarray]:
